@@ -1,0 +1,55 @@
+PYTHON ?= python3
+PORT ?= 8080
+FLEET ?= include/fleet.yaml
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+PIP_INSTALL := $(BIN)/python -m pip install --quiet --no-deps
+TORCH := $(shell grep -o '^torch==[0-9.]*' requirements.txt)
+
+.PHONY: install demo up test test-quick lint bench requirements
+
+install: $(INSTALLED)
+
+# requirements.txt is complete, so pip has nothing to resolve. torch's default Linux wheel needs 3 GB of CUDA
+# libraries: take a CPU build that pip is set up to find, or else the one from PyTorch's CPU index.
+$(INSTALLED): requirements.txt pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "traintender needs Python 3.11 or newer: make PYTHON=python3.11 ...")'
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	grep -v '^torch==' requirements.txt > .venv/without-torch.txt
+	$(PIP_INSTALL) -r .venv/without-torch.txt
+ifeq ($(shell uname -s),Linux)
+	$(PIP_INSTALL) '$(TORCH)+cpu' 2>/dev/null || $(BIN)/uv pip install --python $(BIN)/python --no-deps --torch-backend cpu '$(TORCH)'
+else
+	$(PIP_INSTALL) '$(TORCH)'
+endif
+	$(PIP_INSTALL) --no-build-isolation --editable .
+	touch $@
+
+demo: install
+	@exec $(BIN)/traintender up --demo --port '$(PORT)'
+
+up: install
+	@exec $(BIN)/traintender up --fleet '$(FLEET)' --port '$(PORT)'
+
+test: install
+	$(BIN)/pytest
+
+test-quick: install
+	$(BIN)/pytest -m 'not e2e'
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: install
+	$(BIN)/python benchmarks/look.py
+
+# Keeps the pins that still fit; `make requirements UPGRADE=--upgrade` moves them all.
+requirements:
+	test -x $(BIN)/uv || $(MAKE) install
+	cp requirements.txt .venv/pins.txt
+	$(BIN)/uv pip compile pyproject.toml --quiet --system-certs --all-extras --group dev --universal --python-version 3.11 \
+		--no-annotate --custom-compile-command 'make requirements' --output-file .venv/pins.txt $(UPGRADE)
+	grep -Ev '^(nvidia-|cuda-|triton==)' .venv/pins.txt > requirements.txt

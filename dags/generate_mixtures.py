@@ -1,0 +1,36 @@
+"""### Draw rounds of data mixtures for proxy runs
+
+Draws the first round of each study under `mixtures`, and another when its `every` has passed.
+Writes `<output>/mixtures/<study>/round-0001/n1.yaml` and onward. A round is never changed.
+
+| What you see | What to do |
+|---|---|
+| You want another round | Trigger this DAG with **New round**. Changed settings apply from that round on. |
+| `generate` failed | The prior is unreadable, or the caps leave too few mixtures. The log says what to change. |
+| `round.json` is missing or damaged | Restore it. It is the record of which weights each config name stands for. |
+| `find_pending_jobs` failed | Its log names the wrong key in the fleet file or form, or why `output` is out of reach. |
+| The batch is up for retry | The surroundings failed (network, disk, credentials). Mend that; the job is retried. |
+
+The `review` task's log lists the open findings, as does `traintender status`.
+"""
+
+from datetime import timedelta
+
+from airflow.sdk import DAG
+
+from traintender_airflow.form import form
+from traintender_airflow.operators import GenerateMixturesOperator
+from traintender_airflow.wiring import TASK_DEFAULTS, sense_work_review, when_work_appears
+
+with DAG(
+    "generate_mixtures",
+    description="Draw rounds of data mixtures for proxy runs",
+    doc_md=__doc__,
+    schedule=when_work_appears("mixtures", sweep=timedelta(minutes=15)),
+    catchup=False,
+    max_active_runs=1,
+    params=form(runs=False, new_round=True),
+    default_args=TASK_DEFAULTS,
+    tags={"traintender"},
+):
+    sense_work_review(GenerateMixturesOperator, "generate", timeout=timedelta(minutes=30))

@@ -1,0 +1,53 @@
+"""`traintender run`: the pending work, once, without Airflow."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+from traintender.cli.terminal import console, label, plain, print_findings
+from traintender.core.findings import worst_first
+from traintender.core.jobs import Request
+from traintender.core.look import Standing
+from traintender.core.names import counted
+from traintender.core.review import UNDONE, review
+from traintender.core.runner import Fault, run_job
+from traintender.fleet import Fleet
+
+_MOST_FINDINGS = 10
+
+
+def run_pending(fleet: Fleet, pipelines: Sequence[str], request: Request) -> bool:
+    """Returns whether all the requested work stands done."""
+    looks = fleet.look(pipelines, request)
+    tally = _run_all([standing for seen in looks for standing in seen.to_do(heed_back_off=False)], request)
+    states = Counter(standing.state for seen in looks for standing in seen.standings)
+    tally.update({"up to date": states["current"], "waiting for files to settle": states["settling"]})
+    findings = worst_first(
+        finding for seen in looks for finding in review(seen.section).findings if request.covers(finding)
+    )
+
+    print_findings(findings[:_MOST_FINDINGS])
+    if len(findings) > _MOST_FINDINGS:
+        console().print(f"... and {len(findings) - _MOST_FINDINGS} more; `traintender status` lists them all")
+    jobs = ", ".join(f"{count} {outcome}" for outcome, count in tally.items() if count) or "none"
+    console().print(f"Jobs: {jobs}. {counted(len(findings), 'open finding')}. Output: {plain(fleet.output.address)}")
+    return not tally["to retry"] and not any(finding.kind in UNDONE for finding in findings)
+
+
+def _run_all(pending: Sequence[Standing], request: Request) -> Counter[str]:
+    tally: Counter[str] = Counter()
+    out = console()
+    columns = (BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False))
+    with Progress(*columns, console=out, transient=True, disable=not out.is_terminal) as progress:
+        bar = progress.add_task("", total=len(pending))
+        for standing in pending:
+            job = standing.job
+            name = label(job.section.pipeline.name, job.source, job.run)
+            progress.update(bar, description=name)
+            ended = run_job(standing, request)
+            outcome, text = ("to retry", ended.message) if isinstance(ended, Fault) else (ended.outcome, ended.headline)
+            tally[outcome] += 1
+            out.print(f"{outcome:<9}{name}: {plain(text)}")
+            progress.advance(bar)
+    return tally

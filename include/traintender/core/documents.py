@@ -1,0 +1,80 @@
+"""JSON and YAML: lenient when reading users' files, strict when writing ours."""
+
+import hashlib
+import json
+import math
+from collections.abc import Hashable
+from typing import Any, ClassVar
+
+import yaml
+from pydantic import BaseModel, ConfigDict
+
+from traintender.core.errors import BadInputError
+
+
+class Record(BaseModel):
+    """Something that traintender stores and reads back."""
+
+    model_config = ConfigDict(frozen=True)
+
+    def encode(self) -> bytes:
+        return encode_json(self.model_dump(mode="json"))
+
+
+def encode_json(value: object) -> bytes:
+    return json.dumps(value, indent=2, allow_nan=False).encode() + b"\n"
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:20]
+
+
+def parse_json(data: bytes | str) -> Any:
+    try:
+        return json.loads(data)
+    except (ValueError, RecursionError) as error:
+        raise BadInputError(f"not valid JSON: {error}") from error
+
+
+def number(value: object) -> float | None:
+    """The finite number that a JSON value holds, also as a string. Anything else is None."""
+    if isinstance(value, bool) or not isinstance(value, int | float | str):
+        return None
+    try:
+        parsed = float(value)
+    except (ValueError, OverflowError):
+        return None
+    if not math.isfinite(parsed):
+        return None
+    return value if isinstance(value, int) else parsed
+
+
+class _TextLoader(yaml.SafeLoader):
+    """Leaves scalars as text, so that the names `no` and `1.10` survive; whoever expects a number converts it."""
+
+    yaml_implicit_resolvers: ClassVar[dict[str, Any]] = {  # type: ignore[misc]
+        first: [(tag, rule) for tag, rule in rules if tag.endswith((":null", ":merge"))]
+        for first, rules in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node = super().compose_mapping_node(anchor)
+        seen: set[Hashable] = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    raise yaml.MarkedYAMLError(problem=f"`{key.value}` appears twice", problem_mark=key.start_mark)
+                seen.add(key.value)
+        return node
+
+
+def parse_yaml(data: bytes) -> Any:
+    """Parse YAML into lists, mappings, strings and None."""
+    try:
+        return yaml.load(data, _TextLoader)
+    except yaml.MarkedYAMLError as error:
+        # The error's own text quotes the line, which may hold a secret.
+        line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
+        raise BadInputError(f"not valid YAML: {line}{error.problem}") from None
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        raise BadInputError(f"not valid YAML: {' '.join(str(error).split())}") from error

@@ -1,0 +1,31 @@
+"""The three ways in which things go wrong. Each has its own remedy."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class UsageError(Exception):
+    """The call or the fleet file is wrong, and nothing can run until a person corrects it."""
+
+
+class BadInputError(Exception):
+    """A file's content is at fault. Trying again is pointless until the file changes."""
+
+
+class UnavailableError(OSError):
+    """The surroundings are at fault (network, credentials, a missing extra). Trying again may help."""
+
+
+def missing_extra(extra: str, purpose: str) -> UnavailableError:
+    return UnavailableError(
+        f"{purpose} needs traintender's `{extra}` extra: run `pip install '.[{extra}]'` in its checkout"
+    )
+
+
+def suggest(wrong: str, choices: Iterable[str]) -> str:
+    """End an error message with the nearest right spelling, or else with what there is to choose from."""
+    names = sorted(choices)
+    if near := difflib.get_close_matches(wrong.lower(), names, n=1):
+        return f"did you mean `{near[0]}`?"
+    more = ", ..." if len(names) > 20 else ""
+    return f"choose from: {', '.join(names[:20])}{more}" if names else "there are none"

@@ -1,0 +1,80 @@
+"""From the paths in a fleet file to stores and input files."""
+
+import os
+import posixpath
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from traintender.core.errors import BadInputError
+from traintender.core.patterns import Match, Pattern, split_fixed
+from traintender.core.storage.bucket import Bucket, Connect
+from traintender.core.storage.folder import Folder
+from traintender.core.storage.store import Entry, Store
+
+# Hidden files and folders, and what editors and copy tools leave behind. DLIO keeps its settings in `.hydra`.
+_LEFTOVER = re.compile(r"(^|/)(\.(?!hydra(/|$))|__MACOSX(/|$))|(\.(tmp|part|partial|crdownload|swp|bak)|~)$", re.I)
+
+
+@dataclass(frozen=True, slots=True)
+class Input:
+    """A file that a source's path matched."""
+
+    store: Store
+    entry: Entry
+    match: Match
+
+    @property
+    def path(self) -> str:
+        return self.entry.path
+
+    @property
+    def name(self) -> str:
+        return posixpath.basename(self.path)
+
+    @property
+    def address(self) -> str:
+        return self.store.address_of(self.path)
+
+    def read(self) -> bytes:
+        return self.store.read(self.path)
+
+
+@dataclass
+class Places:
+    base: Path  # relative paths start here
+    connect: Connect
+    written: tuple[str, ...] = ()  # where traintender writes; listings leave these out
+    denied: list[str] = field(default_factory=list, init=False)  # folders that listings could not enter
+
+    def store(self, path: str) -> Store:
+        if path.startswith("s3://"):
+            bucket, _, prefix = path.removeprefix("s3://").partition("/")
+            return Bucket(bucket, "", self.connect).at(prefix.strip("/"))
+        return Folder(Path(os.path.realpath(self.base / os.path.expanduser(path))))
+
+    def file(self, path: str) -> Input | None:
+        """The file at a path without wildcards, if it is one."""
+        if path.startswith("s3://") and "/" not in path.removeprefix("s3://"):
+            return None
+        parent, name = posixpath.split(path)
+        store = self.store(parent)
+        entry = store.stat(name) if name else None
+        return Input(store, entry, Match(None, None, "")) if entry else None
+
+    def files(self, path: str) -> list[Input]:
+        """All that a file, folder or pattern holds, sorted by path."""
+        fixed, wild = split_fixed(path)
+        if not wild and (only := self.file(path)):
+            return [only]
+        store, pattern = self.store(fixed), Pattern(wild)
+        without = [self.store(target) for target in self.written]
+        if store in without and not wild:
+            raise BadInputError(f"{store.address} is also where traintender writes; give outputs a folder of their own")
+        listing = store.walk(lambda folder: not _LEFTOVER.search(folder) and pattern.may_match_below(folder), without)
+        self.denied += [store.address_of(folder) for folder in listing.denied]
+        return [
+            Input(store, entry, match)
+            for entry in listing.entries
+            if (match := pattern.match(entry.path)) and not _LEFTOVER.search(entry.path)
+        ]

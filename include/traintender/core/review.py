@@ -1,0 +1,101 @@
+"""The review: one summary per pipeline, from its receipts and from what no single job can see."""
+
+from datetime import datetime
+from typing import Any
+
+from traintender.core.documents import Record
+from traintender.core.findings import Concern, Finding, keep_since, worst_first
+from traintender.core.jobs import Section
+from traintender.core.look import Look, Standing, look
+from traintender.core.receipts import Outcome, recall
+
+# Kinds of finding that mean that work was not done, as against news about the fleet.
+UNDONE = frozenset(
+    {
+        "job_failed",
+        "job_fault",
+        "job_kills_worker",
+        "source_empty",
+        "source_missing",
+        "source_unreachable",
+        "unreadable_file",
+        "unreadable_folder",
+    }
+)
+
+
+class JobLine(Record):
+    source: str
+    run: str | None
+    folder: str  # below the pipeline's folder
+    outcome: Outcome
+    headline: str
+    pass_id: str
+    done_at: datetime
+
+
+class Summary(Record):
+    format_version: int = 1
+    pipeline: str
+    reviewed_at: datetime
+    jobs: list[JobLine]
+    findings: list[Finding]
+
+
+def review(section: Section[Any], now: datetime | None = None) -> Summary:
+    summary = _summarize(look(section, now=now), read_summary(section))
+    section.output.write(_path(section), summary.encode())
+    return summary
+
+
+def read_summary(section: Section[Any]) -> Summary | None:
+    return recall(Summary, section.output, section.output.stat(_path(section)))
+
+
+def is_outdated(seen: Look) -> bool:
+    """Whether a review would change the stored summary."""
+    stored = read_summary(seen.section)
+    fresh = _summarize(seen, stored)
+    return (fresh.jobs, fresh.findings) != ((stored.jobs, stored.findings) if stored else ([], []))
+
+
+def _path(section: Section[Any]) -> str:
+    return f"summaries/{section.pipeline.name}.json"
+
+
+def _summarize(seen: Look, earlier: Summary | None) -> Summary:
+    """A job that a good listing lacks is retired by not being mentioned. One in an unseen source stays as it was."""
+    earlier_jobs, earlier_findings = (earlier.jobs, earlier.findings) if earlier else ([], [])
+    jobs = [line for line in earlier_jobs if line.source in seen.unseen]
+    findings = [
+        finding
+        for finding in earlier_findings
+        if finding.source in seen.unseen and not finding.kind.startswith(("source_", "unreadable_folder"))
+    ]
+    findings += seen.findings
+    for standing in seen.standings:
+        findings += _attempt_findings(standing)
+        if receipt := standing.receipt:
+            findings += receipt.findings
+            jobs.append(JobLine(folder=standing.job.name, **receipt.model_dump(include=set(JobLine.model_fields))))
+    return Summary(
+        pipeline=seen.section.pipeline.name,
+        reviewed_at=seen.now,
+        jobs=sorted(jobs, key=lambda line: line.folder),
+        findings=worst_first(keep_since(findings, earlier_findings)),
+    )
+
+
+def _attempt_findings(standing: Standing) -> list[Finding]:
+    job, attempt = standing.job, standing.attempt
+    if attempt and attempt.is_killer:
+        message = (
+            f"the job's process died or timed out {attempt.deaths} times in a row, perhaps out of memory; "
+            "it is tried again in a day, when its files change, or when forced"
+        )
+        concern = Concern("job_kills_worker", "critical", message)
+    elif attempt and attempt.fault:
+        concern = Concern("job_fault", "warning", attempt.fault)
+    else:
+        return []
+    return [concern.about(job.section.pipeline.name, job.source, job.run, attempt.started_at)]

@@ -1,0 +1,85 @@
+"""Does one job, and writes its receipt last."""
+
+import logging
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from traintender.core.errors import BadInputError
+from traintender.core.findings import Concern, keep_since
+from traintender.core.jobs import Job, Request, Result, Work
+from traintender.core.look import Standing
+from traintender.core.receipts import ATTEMPT, RECEIPT, Attempt, Outcome, Receipt
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Fault:
+    """A job that the surroundings kept from finishing. It has no new receipt, so it stays pending."""
+
+    message: str
+
+
+def run_job(standing: Standing, request: Request, now: datetime | None = None) -> Receipt | Fault:
+    job, now = standing.job, now or datetime.now(UTC)
+    deaths, faults = (standing.attempt.deaths, standing.attempt.faults) if standing.attempt else (0, 0)
+    attempt = Attempt(fingerprint=job.fingerprint, started_at=now, deaths=deaths, faults=faults)
+    try:
+        # A dying process can write nothing, so the death is booked in advance and taken back on any orderly end.
+        job.folder.write(ATTEMPT, attempt.model_copy(update={"deaths": deaths + 1}).encode())
+        receipt = _do(standing, request, now)
+        job.folder.write(RECEIPT, receipt.encode())
+        job.folder.delete(ATTEMPT)
+    except KeyboardInterrupt:
+        _note(job, attempt)
+        raise
+    except Exception as error:
+        if isinstance(error, OSError):
+            message = str(error)
+        else:
+            message = f"unexpected {type(error).__name__}: {error}"
+            log.exception("%s/%s", job.section.pipeline.name, job.name)
+        _note(job, attempt.model_copy(update={"deaths": 0, "faults": faults + 1, "fault": message}))
+        return Fault(message)
+    return receipt
+
+
+def _note(job: Job[Any], attempt: Attempt) -> None:
+    with suppress(OSError):  # the output location may be the very thing that is failing
+        job.folder.write(ATTEMPT, attempt.encode())
+
+
+def _do(standing: Standing, request: Request, now: datetime) -> Receipt:
+    job, pipeline = standing.job, standing.job.section.pipeline
+    work = Work(job, request, now, standing.intact)
+    outcome: Outcome
+    try:
+        result = pipeline.do(work)
+        outcome = result.outcome
+    except BadInputError as error:
+        result, outcome = Result(str(error), [Concern("job_failed", "warning", str(error))]), "failed"
+    addresses = {file.path: file.address for file in work.files} if work.left_out else {}
+    concerns = list(result.concerns) + [
+        Concern("unreadable_file", "warning", f"{addresses[item.path]}: {item.reason}", subject=item.path)
+        for item in work.left_out
+        if item.unreadable
+    ]
+    findings = [concern.about(pipeline.name, job.source, job.run, now) for concern in concerns]
+    return Receipt(
+        pipeline=pipeline.name,
+        source=job.source,
+        run=job.run,
+        fingerprint=job.fingerprint,
+        newest_input=max((file.entry.changed for file in work.files), default=0.0),
+        pass_id=request.id,
+        done_at=now,
+        due_at=result.due_at,
+        outcome=outcome,
+        headline=result.headline,
+        outputs=work.outputs,
+        published=list(result.published),
+        findings=keep_since(findings, standing.receipt.findings if standing.receipt else []),
+        left_out=work.left_out,
+    )

@@ -1,0 +1,73 @@
+"""Building blocks for the fleet file's sections."""
+
+import re
+from datetime import timedelta
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from traintender.core.errors import suggest
+
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        """Take a key without a value as not given, and answer an unknown key with the nearest known one."""
+        if given is None:
+            return {}
+        if not isinstance(given, dict):
+            raise ValueError(f"expected `key: value` lines, with keys such as `{next(iter(cls.model_fields))}`")
+        for key in given:
+            if key not in cls.model_fields:
+                raise UnknownKeyError(str(key), f"unknown key; {suggest(str(key), cls.model_fields)}")
+        return {key: value for key, value in given.items() if value is not None}
+
+
+class UnknownKeyError(ValueError):
+    def __init__(self, key: str, message: str) -> None:
+        super().__init__(message)
+        self.key = key
+
+
+def _duration(given: object) -> timedelta:
+    if isinstance(given, timedelta):
+        return given
+    if str(given) == "0":
+        return timedelta()
+    found = re.fullmatch(r"(\d{1,7}(?:\.\d+)?) ?([smhdw])", str(given).strip())
+    if found is None or (span := timedelta(**{_UNITS[found[2]]: float(found[1])})).days > 36500:
+        raise ValueError("expected a number with a unit, such as 30s, 10m, 2h, 7d or 1w")
+    return span
+
+
+def _location(path: str) -> str:
+    if "://" in path and not re.match(r"s3://[\w.-]+(/|$)", path):
+        raise ValueError("expected a local path or s3://bucket/prefix, with no wildcard in the bucket's name")
+    if "\0" in path:
+        raise ValueError("a path cannot hold a NUL character")
+    return path
+
+
+def _fixed(path: str) -> str:
+    if "{run}" in path or "{step}" in path:
+        raise ValueError("{run} and {step} belong in a source's `path` only")
+    return path
+
+
+def _placeholders(path: str) -> str:
+    for name in re.findall(r"\{(\w+)\}", path):
+        if name not in ("run", "step"):
+            raise ValueError(f"unknown placeholder {{{name}}}; {suggest(name, ['run', 'step'])}")
+    return path
+
+
+Duration = Annotated[timedelta, BeforeValidator(_duration)]
+Period = Annotated[Duration, Field(gt=timedelta())]
+Text = Annotated[str, Field(min_length=1)]
+Location = Annotated[Text, AfterValidator(_location), AfterValidator(_fixed)]
+PathPattern = Annotated[Text, AfterValidator(_location), AfterValidator(_placeholders)]

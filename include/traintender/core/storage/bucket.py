@@ -1,0 +1,125 @@
+"""A prefix in an S3 bucket."""
+
+import errno
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any, cast
+
+from traintender.core.errors import UnavailableError
+from traintender.core.storage.store import Entry, Listing, Store
+
+if TYPE_CHECKING:
+    from botocore.config import Config
+    from mypy_boto3_s3 import S3Client
+
+Connect = Callable[[], "S3Client"]
+
+
+def client_config() -> "Config":
+    """Give up within a minute or so: the runner has a back-off of its own."""
+    from botocore.config import Config
+
+    return Config(connect_timeout=5, read_timeout=30, retries={"mode": "standard", "total_max_attempts": 3})
+
+
+def default_client() -> "S3Client":
+    """A client with credentials and endpoint from boto3's usual chain."""
+    import boto3
+
+    return boto3.Session().client("s3", config=client_config())
+
+
+@dataclass(frozen=True)
+class Bucket(Store):
+    name: str
+    prefix: str  # empty, or ending in a slash
+    connect: Connect = field(compare=False, repr=False)
+
+    @property
+    def address(self) -> str:
+        return f"s3://{self.name}/{self.prefix}".rstrip("/")
+
+    def at(self, path: str) -> "Bucket":
+        return Bucket(self.name, f"{self.prefix}{path}/" if path else self.prefix, self.connect)
+
+    def walk(self, enter: Callable[[str], bool] | None = None, without: Sequence[Store] = ()) -> Listing:
+        # `enter` saves nothing here: one flat listing takes fewer requests than a listing of each folder.
+        inside = (store for store in without if isinstance(store, Bucket) and store.name == self.name)
+        skipped = tuple(s.prefix for s in inside if s.prefix.startswith(self.prefix) and s.prefix != self.prefix)
+        listing = Listing()
+        with self._client("") as client:
+            for page in client.get_paginator("list_objects_v2").paginate(Bucket=self.name, Prefix=self.prefix):
+                listing.entries += [
+                    _entry(item["Key"].removeprefix(self.prefix), item["Size"], item["ETag"], item["LastModified"])
+                    for item in page.get("Contents", [])
+                    if not item["Key"].endswith("/") and not item["Key"].startswith(skipped)
+                ]
+        listing.entries.sort()
+        return listing
+
+    def stat(self, path: str) -> Entry | None:
+        try:
+            with self._client(path) as client:
+                head = client.head_object(Bucket=self.name, Key=self.prefix + path)
+        except FileNotFoundError:
+            return None
+        return _entry(path, head["ContentLength"], head["ETag"], head["LastModified"])
+
+    @contextmanager
+    def open(self, path: str) -> Iterator[IO[bytes]]:
+        with self._client(path) as client:
+            body = client.get_object(Bucket=self.name, Key=self.prefix + path)["Body"]
+            # `with body` would hand out the raw stream, which skips the length and checksum checks.
+            try:
+                yield cast("IO[bytes]", body)
+            finally:
+                body.close()
+
+    @contextmanager
+    def on_disk(self, path: str) -> Iterator[Path]:
+        with tempfile.TemporaryDirectory(prefix="traintender-") as scratch:
+            copy = Path(scratch, "download")
+            with self._client(path) as client:
+                client.download_file(self.name, self.prefix + path, str(copy))
+            yield copy
+
+    def write(self, path: str, data: bytes, *, if_absent: bool = False) -> str:
+        condition: dict[str, Any] = {"IfNoneMatch": "*"} if if_absent else {}
+        with self._client(path) as client:
+            answer = client.put_object(Bucket=self.name, Key=self.prefix + path, Body=data, **condition)
+        return answer["ETag"].strip('"')
+
+    def upload(self, path: str, file: Path) -> None:
+        with self._client(path) as client:
+            client.upload_file(str(file), self.name, self.prefix + path)
+
+    def delete(self, path: str) -> None:
+        with self._client(path) as client:
+            client.delete_object(Bucket=self.name, Key=self.prefix + path)
+
+    @contextmanager
+    def _client(self, path: str) -> Iterator["S3Client"]:
+        """Lend the client, and turn its errors into the ones that a folder would raise."""
+        from boto3.exceptions import Boto3Error
+        from botocore.exceptions import BotoCoreError, ClientError
+
+        address = self.address_of(path)
+        try:
+            yield self.connect()
+        except ClientError as error:
+            code = error.response.get("Error", {}).get("Code")
+            if code in ("NoSuchKey", "404"):
+                raise FileNotFoundError(errno.ENOENT, "No such object", address) from error
+            if code == "PreconditionFailed":
+                raise FileExistsError(errno.EEXIST, "Object exists", address) from error
+            raise UnavailableError(f"{address}: {error}") from error
+        except (BotoCoreError, Boto3Error) as error:
+            raise UnavailableError(f"{address}: {error}") from error
+
+
+def _entry(path: str, size: int, etag: str, modified: datetime) -> Entry:
+    return Entry(path, size, etag.strip('"'), modified.timestamp(), modified.timestamp())

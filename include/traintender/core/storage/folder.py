@@ -1,0 +1,131 @@
+"""A folder on a local or shared file system."""
+
+import errno
+import io
+import os
+import shutil
+import stat
+import time
+import uuid
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from traintender.core.storage.store import Entry, Listing, Store
+
+
+@dataclass(frozen=True)
+class Folder(Store):
+    root: Path
+
+    @property
+    def address(self) -> str:
+        return str(self.root)
+
+    def at(self, path: str) -> "Folder":
+        return Folder(self.root / path)
+
+    def walk(self, enter: Callable[[str], bool] | None = None, without: Sequence[Store] = ()) -> Listing:
+        seen = {_identity(self.root.stat())}
+        for store in without:
+            if isinstance(store, Folder):
+                with suppress(OSError):
+                    seen.add(_identity(store.root.stat()))
+        listing = Listing()
+        # Each folder is listed once, and links go last: so link loops end, and `latest -> run7` is not a second run.
+        queue = deque(self._scan("", listing))
+        links: deque[tuple[str, os.stat_result]] = deque()
+        while queue or links:
+            if queue:
+                path, status, is_link = queue.pop()
+                if is_link:
+                    links.append((path, status))
+                    continue
+            else:
+                path, status = links.popleft()
+            if _identity(status) in seen or (enter and not enter(path)):
+                continue
+            seen.add(_identity(status))
+            try:
+                queue.extend(self._scan(f"{path}/", listing))
+            except PermissionError:
+                listing.denied.append(path)
+            except FileNotFoundError:
+                continue
+        listing.entries.sort()
+        return listing
+
+    def _scan(self, prefix: str, listing: Listing) -> list[tuple[str, os.stat_result, bool]]:
+        """Add one folder's files to the listing, and return its subfolders."""
+        folders = []
+        with os.scandir(self.root / prefix) as children:
+            for child in children:
+                try:
+                    status = child.stat()
+                except OSError as error:
+                    if error.errno in (errno.ENOENT, errno.ELOOP) or child.is_symlink():
+                        continue  # deleted just now, or a link that leads nowhere
+                    raise
+                if stat.S_ISDIR(status.st_mode):
+                    folders.append((prefix + child.name, status, child.is_symlink()))
+                elif stat.S_ISREG(status.st_mode):
+                    listing.entries.append(_entry(prefix + child.name, status))
+        return sorted(folders)
+
+    def stat(self, path: str) -> Entry | None:
+        try:
+            status = (self.root / path).stat()
+        except FileNotFoundError:
+            return None
+        return _entry(path, status) if stat.S_ISREG(status.st_mode) else None
+
+    def open(self, path: str) -> AbstractContextManager[IO[bytes]]:
+        return (self.root / path).open("rb")
+
+    def on_disk(self, path: str) -> AbstractContextManager[Path]:
+        return nullcontext(self.root / path)
+
+    def write(self, path: str, data: bytes, *, if_absent: bool = False) -> str:
+        return self._place(path, io.BytesIO(data), if_absent=if_absent)
+
+    def upload(self, path: str, file: Path) -> None:
+        with file.open("rb") as stream:
+            self._place(path, stream, if_absent=False)
+
+    def delete(self, path: str) -> None:
+        (self.root / path).unlink(missing_ok=True)
+
+    def _place(self, path: str, content: IO[bytes], *, if_absent: bool) -> str:
+        target = self.root / path
+        try:
+            target.parent.mkdir(parents=True, exist_ok=True)
+        except FileExistsError:
+            # To callers, FileExistsError means that another writer was first.
+            raise NotADirectoryError(errno.ENOTDIR, os.strerror(errno.ENOTDIR), str(target.parent)) from None
+        draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
+        try:
+            with draft.open("xb") as stream:
+                shutil.copyfileobj(content, stream, 1 << 20)
+                stream.flush()
+                os.fsync(stream.fileno())
+            # The kernel stamps files in ticks of milliseconds, which would give two quick writes one version.
+            os.utime(draft, ns=(time.time_ns(),) * 2)
+            version = _entry(path, draft.stat()).version
+            if if_absent:
+                os.link(draft, target)
+            else:
+                draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+        return version
+
+
+def _identity(status: os.stat_result) -> tuple[int, int]:
+    return status.st_dev, status.st_ino
+
+
+def _entry(path: str, status: os.stat_result) -> Entry:
+    return Entry(path, status.st_size, f"{status.st_size}-{status.st_mtime_ns}", status.st_mtime, status.st_ctime)

@@ -1,0 +1,72 @@
+"""What a place that holds files can do. Paths are relative and use `/`; every failure is an OSError."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, NamedTuple
+
+
+class Entry(NamedTuple):
+    path: str
+    size: int
+    version: str  # differs whenever the content does
+    modified: float
+    changed: float  # when the file last changed in this place; unlike `modified`, copy tools cannot backdate it
+
+
+@dataclass
+class Listing:
+    entries: list[Entry] = field(default_factory=list)
+    denied: list[str] = field(default_factory=list)  # subfolders that could not be entered
+
+
+class Store(ABC):
+    @property
+    @abstractmethod
+    def address(self) -> str:
+        """An absolute path or an `s3://` address."""
+
+    @abstractmethod
+    def at(self, path: str) -> "Store": ...
+
+    @abstractmethod
+    def walk(self, enter: Callable[[str], bool] | None = None, without: Sequence["Store"] = ()) -> Listing:
+        """List files to any depth, sorted by path. `enter` may rule out folders, to save listing them."""
+
+    @abstractmethod
+    def stat(self, path: str) -> Entry | None: ...
+
+    @abstractmethod
+    def open(self, path: str) -> AbstractContextManager[IO[bytes]]: ...
+
+    @abstractmethod
+    def on_disk(self, path: str) -> AbstractContextManager[Path]:
+        """The file as a local path, for readers that seek or map memory."""
+
+    @abstractmethod
+    def write(self, path: str, data: bytes, *, if_absent: bool = False) -> str:
+        """Write atomically and return the new version. With `if_absent`, raise FileExistsError over a file."""
+
+    @abstractmethod
+    def upload(self, path: str, file: Path) -> None:
+        """Copy a local file of any size here, atomically."""
+
+    @abstractmethod
+    def delete(self, path: str) -> None:
+        """Remove a file, if it is there."""
+
+    def address_of(self, path: str) -> str:
+        return f"{self.address.rstrip('/')}/{path}"
+
+    def read(self, path: str) -> bytes:
+        with self.open(path) as stream:
+            return stream.read()
+
+    def index(self) -> dict[str, Entry]:
+        """The files by path, for a place that traintender writes to and may not have created yet."""
+        try:
+            return {entry.path: entry for entry in self.walk().entries}
+        except FileNotFoundError:
+            return {}

@@ -1,0 +1,1 @@
+"""A small synthetic fleet that keeps growing."""

@@ -1,0 +1,92 @@
+"""Made-up files in the formats that real tools write. The same arguments give the same content."""
+
+import json
+import math
+import random
+from datetime import datetime, timedelta
+from statistics import fmean
+
+import yaml
+
+_TASKS = {"synthetic_cloze": (0.0, 0.55), "synthetic_quiz": (0.25, 0.48), "synthetic_pairs": (0.5, 0.74)}
+_TOPICS = {"algebra": 60, "geometry": 110, "number theory": 85}  # typical words in a response
+_PROOF = "so we see that each term of the sum is even and hence the whole must divide by two which proves it"
+
+
+def eval_results(run: str, step: int, skill: float) -> bytes:
+    """One checkpoint's file from lm-evaluation-harness 0.3."""
+    noise = random.Random(f"{run} {step}")
+    learned = skill * (1 - math.exp(-step / 4000))
+    results = {
+        task: {"acc": round(chance + (best - chance) * learned + noise.gauss(0, 0.004), 4), "acc_stderr": 0.007}
+        for task, (chance, best) in _TASKS.items()
+    }
+    return json.dumps({"results": results, "config": {"model": run, "num_fewshot": 0}}, indent=2).encode()
+
+
+def dlio_run(accelerators: int, repeat: int, start: datetime) -> dict[str, bytes]:
+    """The files of a three-epoch DLIO run, by path, with the summary last."""
+    noise = random.Random(f"{accelerators} {repeat}")
+    au = [98 - accelerators + noise.gauss(0, 0.4) - (3 if epoch == 0 else 0) for epoch in range(3)]
+    speeds = [accelerators * 21 * value / 100 for value in au]
+    seconds = [3500 * accelerators / speed for speed in speeds]
+    workload = {"model": "synthetic-unet3d", "reader": {"batch_size": 7, "read_threads": 4}, "metric": {"au": 0.9}}
+    epochs = {str(epoch): {"duration": f"{value:.2f}"} for epoch, value in enumerate(seconds, 1)}
+    summary = {
+        "start": start.isoformat(),
+        "end": (start + timedelta(seconds=sum(seconds))).isoformat(),
+        "num_accelerators": accelerators,
+        "epochs": 3,
+        "metric": {
+            "train_au_percentage": au,
+            "train_au_mean_percentage": fmean(au),
+            "train_throughput_samples_per_second": speeds,
+            "train_throughput_mean_samples_per_second": fmean(speeds),
+            "train_io_mean_MB_per_second": fmean(speeds) * 140,
+        },
+    }
+    return {
+        "configs/config.yaml": yaml.safe_dump({"workload": workload}).encode(),
+        "per_epoch_stats.json": json.dumps(epochs).encode(),
+        "summary.json": json.dumps(summary).encode(),
+    }
+
+
+def responses(seed: int) -> bytes:
+    """One sample for each of 60 prompts, as JSON Lines."""
+    noise = random.Random(seed)
+    lines = []
+    for prompt in range(60):
+        topic = list(_TOPICS)[prompt % len(_TOPICS)]
+        words = noise.choices(_PROOF.split(), k=1 + int(noise.lognormvariate(math.log(_TOPICS[topic]), 0.45)))
+        lines.append(json.dumps({"id": prompt, "subject": topic, "response": " ".join(words)}) + "\n")
+    return "".join(lines).encode()
+
+
+def tokenizer() -> bytes:
+    """A real byte-pair tokenizer, trained here so that the demo downloads nothing."""
+    from tokenizers import Tokenizer, models, pre_tokenizers, trainers
+
+    made = Tokenizer(models.BPE())
+    made.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    trainer = trainers.BpeTrainer(
+        vocab_size=310, initial_alphabet=pre_tokenizers.ByteLevel.alphabet(), show_progress=False
+    )
+    made.train_from_iterator([_PROOF], trainer)
+    return str(made.to_str()).encode()
+
+
+def training_log(run: str, reached: int, planned: int) -> bytes:
+    """An mmcv 1.x log up to iteration `reached`, with a validation at every thousandth."""
+    noise = random.Random(run)
+    config = f"runner = dict(type='IterBasedRunner', max_iters={planned})\nevaluation = dict(interval=1000)\n"
+    rows: list[dict[str, object]] = [{"exp_name": f"{run}.py", "config": config}]
+    for iteration in range(50, reached + 1, 50):
+        learned = 1 - math.exp(-iteration / 900)
+        loss = round(2.4 - 2 * learned + noise.gauss(0, 0.03), 5)
+        rows.append({"mode": "train", "epoch": 1, "iter": iteration, "memory": 512, "loss": loss, "time": 0.2})
+        if iteration % 1000 == 0:
+            iou = round(0.75 * learned + noise.gauss(0, 0.01), 4)
+            metrics = {"mIoU": iou, "mAcc": round(iou + 0.07, 4), "aAcc": round(0.8 + iou / 5, 4)}
+            rows.append({"mode": "val", "epoch": 1, "iter": 100, **metrics})
+    return "".join(json.dumps(row) + "\n" for row in rows).encode()

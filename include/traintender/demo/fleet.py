@@ -1,0 +1,95 @@
+"""The demo fleet: its fleet file, and the order in which its files arrive."""
+
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from traintender.core.storage.folder import Folder
+from traintender.demo import files
+from traintender.demo.checkpoint import checkpoint
+
+_FLEET = b"""\
+# SYNTHETIC: traintender made up every file and number of this fleet. Delete this folder to start afresh.
+output: output
+settle: 3s
+evals:
+  synthetic-pretraining:
+    path: inputs/evals/{run}
+    batch_size: 512
+    sequence_length: 2048
+    rampup: [32, 32, 200000]
+io_benchmarks:
+  synthetic-storage:
+    path: inputs/io
+responses:
+  synthetic-math:
+    path: inputs/responses
+    tokenizer: inputs/tokenizer.json
+    topic_field: subject
+    ks: [1, 2, 4]
+trainings:
+  synthetic-segmentation:
+    path: inputs/work_dirs
+    publish_to: published
+mixtures:
+  synthetic-study:
+    count: 16
+    every: 10m
+"""
+_EVAL_RUNS = {"synthetic-small": 0.8, "synthetic-large": 1.0}
+_PLANNED = 2000
+_CYCLES_AT_START = 3  # one finished training, and one halfway
+_EPOCH = datetime(2030, 1, 1, tzinfo=UTC)
+
+
+class DemoFleet:
+    """Files arrive in a fixed order, so a count of arrivals is all the state that a restart needs."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._inputs = Folder(root / "inputs")
+        self._kinds = (self._evaluate, self._benchmark, self._sample, self._train)
+
+    def create(self) -> Path:
+        """Write what is not there yet, and return the fleet file."""
+        if not (self._root / "fleet.yaml").exists():
+            self._inputs.write("tokenizer.json", files.tokenizer())
+            while self._arrivals() < _CYCLES_AT_START * len(self._kinds):
+                self.grow()
+            Folder(self._root).write("fleet.yaml", _FLEET)
+        return self._root / "fleet.yaml"
+
+    def grow(self) -> str:
+        """Let the next files arrive, and say which."""
+        arrivals = self._arrivals()
+        cycle, kind = divmod(arrivals, len(self._kinds))
+        news = self._kinds[kind](cycle)
+        self._inputs.write("arrivals", str(arrivals + 1).encode())
+        return news
+
+    def _arrivals(self) -> int:
+        return int(self._inputs.read("arrivals")) if self._inputs.stat("arrivals") else 0
+
+    def _evaluate(self, cycle: int) -> str:
+        step = 1000 * (cycle + 1)
+        for run, skill in _EVAL_RUNS.items():
+            self._inputs.write(f"evals/{run}/{run}_{step}.json", files.eval_results(run, step, skill))
+        return f"evals arrived for step {step:,}"
+
+    def _benchmark(self, cycle: int) -> str:
+        repeat, setup = divmod(cycle, 2)
+        folder = f"io/{setup + 1}-accelerators/run{repeat + 1}"
+        for path, data in files.dlio_run(setup + 1, repeat, _EPOCH + timedelta(hours=cycle)).items():
+            self._inputs.write(f"{folder}/{path}", data)
+        return f"the benchmark {folder} finished"
+
+    def _sample(self, cycle: int) -> str:
+        self._inputs.write(f"responses/seed-{cycle:05d}.jsonl", files.responses(cycle))
+        return f"responses arrived for seed {cycle}"
+
+    def _train(self, cycle: int) -> str:
+        number, part = divmod(cycle, _PLANNED // 1000)
+        run, reached = f"synthetic-fcn_2k_seed{number + 1}", 1000 * (part + 1)
+        log = f"{_EPOCH + timedelta(hours=number):%Y%m%d_%H%M%S}.log.json"
+        self._inputs.write(f"work_dirs/{run}/iter_{reached}.pth", checkpoint(run, reached))
+        self._inputs.write(f"work_dirs/{run}/{log}", files.training_log(run, reached, _PLANNED))
+        return f"{run} reached iteration {reached:,} of {_PLANNED:,}"

@@ -1,0 +1,1 @@
+"""Per-checkpoint evaluation results, gathered into one curve per task and metric."""

@@ -1,0 +1,139 @@
+"""The fleet file: gathers the pipelines and their settings."""
+
+import functools
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pydantic import Field, ValidationError
+from pydantic_core import ErrorDetails
+
+from traintender.core.documents import parse_yaml
+from traintender.core.errors import BadInputError, UsageError, suggest
+from traintender.core.jobs import Pipeline, Request, Section
+from traintender.core.look import Look, look
+from traintender.core.places import Places
+from traintender.core.settings import Duration, Location, Settings, Text, UnknownKeyError
+from traintender.core.storage.bucket import default_client
+from traintender.core.storage.store import Store
+from traintender.evals.pipeline import EVALS, EvalSettings
+from traintender.io_benchmarks.pipeline import IO_BENCHMARKS, BenchmarkSettings
+from traintender.mixtures.pipeline import MIXTURES
+from traintender.mixtures.settings import MixtureSettings
+from traintender.publish.pipeline import PUBLISH
+from traintender.responses.pipeline import RESPONSES, ResponseSettings
+from traintender.trainings.pipeline import TRAININGS
+from traintender.trainings.settings import TrainingSettings
+
+if TYPE_CHECKING:
+    from mypy_boto3_s3 import S3Client
+
+FLEET_VARIABLE = "TRAINTENDER_FLEET"
+STATE_FOLDER = Path(".traintender")  # in the working directory
+
+PIPELINES: dict[str, Pipeline[Any]] = {
+    pipeline.name: pipeline for pipeline in (EVALS, IO_BENCHMARKS, RESPONSES, TRAININGS, PUBLISH, MIXTURES)
+}
+
+
+class FleetFile(Settings):
+    output: Location | None = None
+    settle: Duration = timedelta(seconds=30)
+    aws_conn_id: Text | None = None
+    evals: dict[Text, EvalSettings] = Field(default_factory=dict)
+    io_benchmarks: dict[Text, BenchmarkSettings] = Field(default_factory=dict)
+    responses: dict[Text, ResponseSettings] = Field(default_factory=dict)
+    trainings: dict[Text, TrainingSettings] = Field(default_factory=dict)
+    mixtures: dict[Text, MixtureSettings] = Field(default_factory=dict)
+
+    @property
+    def publish(self) -> dict[str, TrainingSettings]:
+        return {name: source for name, source in self.trainings.items() if source.publish_to}
+
+
+@dataclass(frozen=True)
+class Fleet:
+    file: FleetFile
+    places: Places
+    output: Store
+
+    def section(self, pipeline: str) -> Section[Any]:
+        if pipeline not in PIPELINES:
+            raise UsageError(f"no pipeline is named `{pipeline}`; {suggest(pipeline, PIPELINES)}")
+        return Section(PIPELINES[pipeline], getattr(self.file, pipeline), self.places, self.output, self.file.settle)
+
+    def look(self, pipelines: Iterable[str], request: Request) -> list[Look]:
+        """Look at some pipelines, and refuse a request for a source or run that none of them has."""
+        sections = [self.section(name) for name in dict.fromkeys(pipelines)]
+        _require("source", request.sources, {source for section in sections for source in section.sources})
+        looks = [look(section, request) for section in sections]
+        runs = {standing.job.run for seen in looks for standing in seen.standings}
+        if not request.runs <= runs and not any(seen.unseen for seen in looks):
+            whole = (look(section, Request(sources=request.sources)) for section in sections)
+            _require("run", request.runs, {one.job.run for seen in whole for one in seen.standings if one.job.run})
+        return looks
+
+
+def _require(noun: str, names: frozenset[str], known: set[str]) -> None:
+    if unknown := names - known:
+        raise UsageError(f"no {noun} is named `{min(unknown)}`; {suggest(min(unknown), known)}")
+
+
+def load_fleet(
+    path: Path, output: str | None = None, connect: "Callable[[str | None], S3Client] | None" = None
+) -> Fleet:
+    """Read and validate a fleet file. `connect` makes an S3 client from the file's `aws_conn_id`."""
+    try:
+        document = _expand(parse_yaml(path.read_bytes()), ())
+        if output and isinstance(document, dict | None):
+            document = {**(document or {}), "output": output if "://" in output else _absolute(output)}
+        file = FleetFile.model_validate(document)
+    except OSError as error:
+        raise UsageError(f"cannot read the fleet file {path}: {error.strerror}") from error
+    except BadInputError as error:
+        raise UsageError(f"{path}: {error}") from None
+    except ValidationError as error:
+        # Not chained: pydantic's own text quotes the values, which may be secrets.
+        raise UsageError("\n".join(f"{path}: {_explain(item)}" for item in error.errors())) from None
+    target = file.output or _absolute(STATE_FOLDER / "output")
+    written = (target, *(source.publish_to for source in file.trainings.values() if source.publish_to))
+    client = functools.cache(functools.partial(connect, file.aws_conn_id) if connect else default_client)
+    places = Places(path.absolute().parent, client, written)
+    return Fleet(file, places, places.store(target))
+
+
+def _absolute(path: str | Path) -> str:
+    return os.path.abspath(os.path.expanduser(path))
+
+
+def _expand(value: Any, keys: tuple[str, ...]) -> Any:
+    """Replace `${NAME}` in values. This follows parsing, so a variable's content is never read as YAML."""
+
+    def variable(found: re.Match[str]) -> str:
+        if found[1] not in os.environ:
+            raise BadInputError(f"{'.'.join(keys)}: the environment variable {found[1]} is not set")
+        return os.environ[found[1]]
+
+    if len(keys) > 20:
+        raise BadInputError(f"{keys[0]}: nested too deeply")
+    if isinstance(value, Mapping):
+        return {key: _expand(item, (*keys, str(key))) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_expand(item, (*keys, str(index))) for index, item in enumerate(value)]
+    return re.sub(r"\$\{(\w+)\}", variable, value) if isinstance(value, str) else value
+
+
+def _explain(error: ErrorDetails) -> str:
+    keys, message = list(error["loc"]), error["msg"].removeprefix("Value error, ")
+    cause = error.get("ctx", {}).get("error")
+    if isinstance(cause, UnknownKeyError):
+        keys.append(cause.key)
+    elif error["type"] == "missing":
+        message = "required, but not given"
+    elif error["type"] in ("tuple_type", "list_type"):
+        message = "expected a list in square brackets"
+    return f"{'.'.join(map(str, keys))}: {message}" if keys else message

@@ -1,0 +1,1 @@
+"""DLIO and MLPerf Storage results, summarised by setup."""

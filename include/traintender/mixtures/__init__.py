@@ -1,0 +1,1 @@
+"""Rounds of data mixtures for proxy runs."""

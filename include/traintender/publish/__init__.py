@@ -1,0 +1,1 @@
+"""Final checkpoints of finished trainings, pruned and published."""

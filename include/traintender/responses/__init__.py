@@ -1,0 +1,1 @@
+"""Token lengths of sampled responses."""

@@ -1,0 +1,1 @@
+"""The state and metrics of trainings, from their logs."""

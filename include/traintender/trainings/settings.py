@@ -1,0 +1,26 @@
+"""A `trainings` entry of the fleet file, which `publish` reads too."""
+
+from datetime import timedelta
+from typing import Self
+
+from pydantic import model_validator
+
+from traintender.core.settings import Location, PathPattern, Period, Settings, Text
+
+
+class TrainingSettings(Settings):
+    path: PathPattern
+    stall_after: Period = timedelta(minutes=30)
+    give_up_after: Period = timedelta(days=3)
+    configs: Location | None = None
+    publish_to: Location | None = None
+    publish_only: tuple[Text, ...] = ()  # parts of run names
+    publish_all_files: bool = False  # also the text log and the resolved config
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.configs and self.configs.startswith("s3://"):
+            raise ValueError("`configs` must be a local folder")
+        if self.give_up_after < self.stall_after:
+            raise ValueError("`give_up_after` must not be shorter than `stall_after`")
+        return self

@@ -1,0 +1,11 @@
+"""How Airflow drives traintender. Importing this package does not import Airflow."""
+
+from typing import Any
+
+
+def get_provider_info() -> dict[str, Any]:
+    return {
+        "package-name": "traintender",
+        "name": "traintender",
+        "description": "Tends a fleet of ML trainings.",
+    }

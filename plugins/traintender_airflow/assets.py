@@ -1,0 +1,14 @@
+"""Each pipeline's two assets: its pending work, which wakes its DAG, and its output, which users' DAGs can follow."""
+
+from airflow.sdk import Asset, AssetWatcher
+
+from traintender_airflow.trigger import PendingWorkTrigger
+
+
+def output_asset(pipeline: str) -> Asset:
+    return Asset(name=f"traintender.{pipeline}", group="traintender")
+
+
+def pending_asset(pipeline: str) -> Asset:
+    watcher = AssetWatcher(name=f"traintender.{pipeline}.watcher", trigger=PendingWorkTrigger(pipeline))
+    return Asset(name=f"traintender.{pipeline}.pending", group="traintender", watchers=[watcher])

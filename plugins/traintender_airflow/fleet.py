@@ -1,0 +1,42 @@
+"""The fleet file, as Airflow's processes find it. It is read anew for each use, and never while a DAG is parsed."""
+
+import os
+import time
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, cast
+
+from traintender.core.errors import UnavailableError, UsageError
+from traintender.core.storage.bucket import client_config, default_client
+from traintender.fleet import FLEET_VARIABLE, Fleet, load_fleet
+
+if TYPE_CHECKING:
+    from mypy_boto3_s3 import S3Client
+
+_CLIENT_SECONDS = 300
+
+
+def current_fleet() -> Fleet:
+    if not os.environ.get(FLEET_VARIABLE):
+        raise UsageError(f"set {FLEET_VARIABLE} to the fleet file's path, for the triggerer and every worker")
+    period = int(time.monotonic() // _CLIENT_SECONDS)
+    return load_fleet(Path(os.environ[FLEET_VARIABLE]), connect=lambda conn_id: _client(conn_id, period))
+
+
+@lru_cache(maxsize=2)
+def _client(conn_id: str | None, period: int) -> "S3Client":
+    """Watchers share a client for one `period`; then an edit to the connection takes effect."""
+    if conn_id is None:
+        return default_client()
+    from airflow.providers.amazon.aws.hooks.s3 import S3Hook
+    from airflow.sdk.exceptions import AirflowNotFoundException
+
+    try:
+        # For a connection that does not exist, the hook would fall back to the machine's own credentials.
+        S3Hook.get_connection(conn_id)
+    except AirflowNotFoundException as error:
+        raise UnavailableError(f"`aws_conn_id` is `{conn_id}`, but Airflow has no such connection") from error
+    hook = S3Hook(aws_conn_id=conn_id)
+    own = hook.conn_config.botocore_config
+    config = client_config().merge(own) if own else client_config()
+    return cast("S3Client", hook.get_client_type(region_name=hook.region_name, config=config))

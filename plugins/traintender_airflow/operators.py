@@ -1,0 +1,111 @@
+"""One operator for each pipeline, and one for the review."""
+
+from dataclasses import replace
+from typing import Any, ClassVar
+
+from airflow.sdk import BaseOperator, Context
+from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
+
+from traintender.core.errors import UnavailableError
+from traintender.core.look import look
+from traintender.core.names import counted, safe_name
+from traintender.core.review import review
+from traintender.core.runner import Fault, run_job
+from traintender_airflow.assets import output_asset
+from traintender_airflow.fleet import current_fleet
+from traintender_airflow.form import request_of
+
+
+class JobsOperator(BaseOperator):
+    """Does every job of a batch, and only then fails for those that went wrong."""
+
+    pipeline: ClassVar[str]
+
+    def __init__(self, *, jobs: list[str], **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.jobs = jobs  # not a template field: a run's name is text, whatever braces it holds
+
+    @property
+    def batch_label(self) -> str:
+        more = f" and {len(self.jobs) - 1} more" if len(self.jobs) > 1 else ""
+        return self.jobs[0][:200] + more
+
+    def execute(self, context: Context) -> None:
+        section, names = current_fleet().section(self.pipeline), set(self.jobs)
+        prefixes = {name.partition("/")[0] for name in names}
+        sources = frozenset(source for source in section.sources if safe_name(source) in prefixes)
+        request = replace(request_of(context), sources=sources)
+        seen = look(section, request)
+        faults = [finding.message for finding in seen.findings if finding.kind == "source_unreachable"]
+        # A retry finds the jobs that failed on bad input up to date, and must not turn green for it.
+        failures = [
+            f"{one.job.name}: {one.receipt.headline if one.state == 'current' and one.receipt else one.reason}"
+            for one in seen.standings
+            if one.job.name in names
+            and (
+                one.state == "set_aside" or (one.state == "current" and one.receipt and one.receipt.outcome == "failed")
+            )
+        ]
+        for standing in seen.to_do(heed_back_off=False):
+            if (name := standing.job.name) not in names:
+                continue
+            ended = run_job(standing, request)
+            if isinstance(ended, Fault):
+                faults.append(f"{name}: {ended.message}")
+                continue
+            self.log.info("%s: %s", name, ended.headline)
+            for item in ended.left_out:
+                self.log.warning("%s: left out %s: %s", name, item.path, item.reason)
+            if ended.outcome == "failed":
+                failures.append(f"{name}: {ended.headline}")
+        if faults:
+            raise UnavailableError("\n".join(faults))
+        if failures:
+            raise AirflowFailException("\n".join(failures))
+
+
+class AggregateEvalsOperator(JobsOperator):
+    pipeline = "evals"
+
+
+class SummarizeIoBenchmarksOperator(JobsOperator):
+    pipeline = "io_benchmarks"
+
+
+class MeasureResponsesOperator(JobsOperator):
+    pipeline = "responses"
+
+
+class MonitorTrainingsOperator(JobsOperator):
+    pipeline = "trainings"
+
+
+class PublishCheckpointsOperator(JobsOperator):
+    pipeline = "publish"
+
+
+class GenerateMixturesOperator(JobsOperator):
+    pipeline = "mixtures"
+
+
+class ReviewOperator(BaseOperator):
+    """Writes the pipeline's summary, and updates its output asset if this DAG run delivered anything."""
+
+    def __init__(self, *, pipeline: str, **kwargs: Any) -> None:
+        super().__init__(outlets=[output_asset(pipeline)], **kwargs)
+        self.pipeline = pipeline
+
+    def execute(self, context: Context) -> None:
+        section = current_fleet().section(self.pipeline)
+        summary = review(section)
+        for finding in summary.findings:
+            where = "/".join(filter(None, (finding.source, finding.run)))
+            self.log.warning("%s: %s: %s", finding.severity, where, finding.message)
+        delivered = [
+            line.folder for line in summary.jobs if (line.pass_id, line.outcome) == (context["run_id"], "done")
+        ]
+        if not delivered:
+            # Airflow updates the outlets of every task that succeeds, which would wake users' DAGs for nothing.
+            raise AirflowSkipException(f"No new output; {counted(len(summary.findings), 'open finding')}.")
+        extra: dict[str, Any] = {"folder": section.folder.address, "jobs": delivered}
+        context["outlet_events"][output_asset(self.pipeline)].extra = extra

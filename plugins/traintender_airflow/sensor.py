@@ -1,0 +1,45 @@
+"""The first task of each DAG: lists the pending jobs, in batches."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from airflow.sdk import BaseSensorOperator, Context, PokeReturnValue
+from airflow.sdk.exceptions import AirflowSkipException
+
+from traintender.core.look import Standing
+from traintender_airflow.fleet import current_fleet
+from traintender_airflow.form import request_of
+
+_MOST_BATCHES = 256  # of each kind; Airflow maps over 1,024 at most
+
+
+class PendingJobsSensor(BaseSensorOperator):
+    """Looks once, and skips when nothing is pending. Waiting is the watcher's part, and costs no worker there."""
+
+    def __init__(self, *, pipeline: str, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.pipeline = pipeline
+
+    def poke(self, context: Context) -> PokeReturnValue:
+        # A wake-up says only that there was work: events merge and lag, so this lists again.
+        (seen,) = current_fleet().look([self.pipeline], request_of(context))
+        for standing in seen.standings:
+            if standing.state != "current":
+                self.log.info("%s is %s: %s", standing.job.name, standing.state.replace("_", " "), standing.reason)
+        pending = seen.to_do(heed_back_off=context["dag_run"].run_type != "manual")
+        if not pending:
+            raise AirflowSkipException("No job is pending.")
+        return PokeReturnValue(is_done=True, xcom_value=batches(pending, seen.section.pipeline.batch_size))
+
+
+def batches(pending: Sequence[Standing], size: int) -> list[list[str]]:
+    """Job names in groups. A job that was running when its worker died gets a task of its own."""
+    suspects = [one.job.name for one in pending if one.attempt and one.attempt.deaths]
+    others = [one.job.name for one in pending if not (one.attempt and one.attempt.deaths)]
+    return _split(others, size) + _split(suspects, 1)
+
+
+def _split(names: list[str], size: int) -> list[list[str]]:
+    size = max(size, math.ceil(len(names) / _MOST_BATCHES))
+    return [names[start : start + size] for start in range(0, len(names), size)]
