@@ -32,5 +32,5 @@ with DAG(
     params=form(runs=False, new_round=True),
     default_args=TASK_DEFAULTS,
     tags={"traintender"},
-):
+) as dag:
     sense_work_review(GenerateMixturesOperator, "generate", timeout=timedelta(minutes=30))

@@ -32,5 +32,5 @@ with DAG(
     params=form(),
     default_args=TASK_DEFAULTS,
     tags={"traintender"},
-):
+) as dag:
     sense_work_review(MeasureResponsesOperator, "measure", timeout=timedelta(hours=2))

@@ -33,5 +33,5 @@ with DAG(
     params=form(),
     default_args=TASK_DEFAULTS,
     tags={"traintender"},
-):
+) as dag:
     sense_work_review(PublishCheckpointsOperator, "publish", timeout=timedelta(hours=6))

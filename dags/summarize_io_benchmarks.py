@@ -6,7 +6,7 @@ Writes `<output>/io_benchmarks/<source>/[<run>/]report.json`.
 | What you see | What to do |
 |---|---|
 | `summarize` failed | No run could be read. Mend the file that the log names, and the job is redone. |
-| A run is missing from its setup | Look under `left_out` in `receipt.json`. A run counts once it has a `summary.json`. |
+| A run is missing from its setup | See `left_out` in `receipt.json`. A run counts once it has a `summary.json`. |
 | Repeats appear as two setups | Their `config.yaml` or accelerator counts differ. Compare the setups' `folders`. |
 | `find_pending_jobs` failed | Its log names the wrong key in the fleet file or form, or why `output` is out of reach. |
 | The batch is up for retry | The surroundings failed (network, disk, credentials). Mend that; the job is retried. |
@@ -32,5 +32,5 @@ with DAG(
     params=form(),
     default_args=TASK_DEFAULTS,
     tags={"traintender"},
-):
+) as dag:
     sense_work_review(SummarizeIoBenchmarksOperator, "summarize", timeout=timedelta(minutes=30))

@@ -72,7 +72,7 @@ def _identity(standing: Standing) -> str:
 
 class PendingWorkTrigger(BaseEventTrigger):
     def __init__(self, pipeline: str) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.pipeline = pipeline
 
     def serialize(self) -> tuple[str, dict[str, Any]]:

@@ -1,0 +1,45 @@
+import runpy
+from datetime import UTC, datetime
+
+import pytest
+
+from tests.samples import results
+from traintender.core.look import look
+from traintender.core.receipts import Attempt
+from traintender_airflow.launcher.home import dags_folder
+from traintender_airflow.sensor import batches
+
+DAGS = {
+    "aggregate_evals": "evals",
+    "summarize_io_benchmarks": "io_benchmarks",
+    "measure_responses": "responses",
+    "monitor_trainings": "trainings",
+    "publish_checkpoints": "publish",
+    "generate_mixtures": "mixtures",
+}
+
+
+@pytest.mark.parametrize(("dag_id", "pipeline"), DAGS.items())
+def test_a_dag_parses_without_a_fleet_file_and_has_a_form_retries_timeouts_and_a_runbook(dag_id, pipeline):
+    dag = runpy.run_path(str(dags_folder() / f"{dag_id}.py"))["dag"]
+    assert (dag.dag_id, dag.max_active_runs) == (dag_id, 1)
+    assert "What to do" in dag.doc_md
+    assert {"sources", "force"} <= set(dag.params)
+    assert all(task.retries and task.execution_timeout for task in dag.tasks)
+    sensor = dag.get_task("find_pending_jobs")
+    (work,) = sensor.downstream_list
+    assert sensor.pipeline == work.operator_class.pipeline == dag.get_task("review").pipeline == pipeline
+
+
+def test_batches_are_bounded_and_a_job_that_killed_a_worker_is_alone(shop):
+    shop.configure(evals={"lm": {"path": "in/{run}"}})
+    shop.put_all("in", {f"{run}/r_1.json": results(0.5) for run in "abcd"})
+    section = shop.fleet.section("evals")
+    job = look(section).standings[1].job
+    job.folder.write(
+        "attempt.json", Attempt(fingerprint=job.fingerprint, started_at=datetime.now(UTC), deaths=1).encode()
+    )
+    pending = look(section).to_do(heed_back_off=True)
+    assert batches(pending, 2) == [["lm/a", "lm/c"], ["lm/d"], ["lm/b"]]
+    many = batches(pending * 2000, 2)
+    assert (len(many) <= 1024, sum(map(len, many))) == (True, 8000)

@@ -1,0 +1,96 @@
+import json
+import os
+import pty
+import socket
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from tests.samples import results
+
+PROGRAM = Path(sys.executable).with_name("traintender")
+
+
+@pytest.fixture
+def call(shop):
+    shop.configure(evals={"lm": {"path": "in/{run}"}})
+    shop.put_all("in", {"good/g_1.json": results(0.5), "[bold]x/x_1.json": results(0.5)})
+
+    def call(*arguments):
+        environment = os.environ | {"TRAINTENDER_FLEET": str(shop.fleet_file)}
+        ended = subprocess.run(
+            [PROGRAM, *arguments], capture_output=True, text=True, check=False, cwd=shop.root, env=environment
+        )
+        assert "Traceback" not in ended.stderr
+        return ended.returncode, ended.stdout + ended.stderr
+
+    return call
+
+
+def test_run_says_what_it_did(call, shop):
+    status, text = call("run")
+    assert status == 0
+    assert "evals/lm/[bold]x: 1 checkpoint up to step 1" in text
+    assert text.endswith(f"Jobs: 2 done. 0 open findings. Output: {shop.root / 'out'}\n")
+    assert "Jobs: 2 up to date." in call("run")[1]
+    assert "Jobs: 1 done." in call("run", "evals", "--source", "lm", "--run", "good", "--force")[1]
+
+
+def test_a_terminal_gets_a_progress_bar(call, shop):
+    screen, terminal = pty.openpty()
+    command = [PROGRAM, "run", "--fleet", shop.fleet_file]
+    with subprocess.Popen(command, stdout=terminal, env=os.environ | {"TERM": "xterm"}):
+        os.close(terminal)
+        shown = b""
+        with suppress(OSError):
+            while chunk := os.read(screen, 4096):
+                shown += chunk
+    os.close(screen)
+    assert b"2/2" in shown
+
+
+def test_an_unreadable_file_gives_status_1_until_it_is_mended(call, shop):
+    shop.put("in/good/g_2.json", "{")
+    status, text = call("run")
+    assert status == 1
+    assert f"{shop.root}/in/good/g_2.json: not valid JSON" in text
+    assert (call("run")[0], call("run", "--run", "[bold]x")[0]) == (1, 0)
+    (finding,) = json.loads(call("status", "--json")[1])["findings"]
+    assert list(finding) == ["id", "kind", "severity", "since", "pipeline", "source", "run", "step", "message"]
+    assert "left out good/g_2.json" in call("plan")[1]
+    shop.put("in/good/g_2.json", results(0.6))
+    assert call("run")[0] == 0
+    assert call("status") == (0, "No open findings.\n")
+
+
+def test_plan_writes_nothing(call, shop):
+    assert [job["state"] for job in json.loads(call("plan", "--json")[1])["jobs"]] == ["pending"] * 2
+    assert not (shop.root / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["run", "eval"], "did you mean `evals`?"),
+        (["run", "--source", "llm"], "did you mean `lm`?"),
+        (["run", "--run", "god"], "did you mean `good`?"),
+        (["run", "--fleet", "nowhere.yaml"], "cannot read the fleet file nowhere.yaml"),
+        (["up", "--fleet", "nowhere.yaml"], "cannot read the fleet file nowhere.yaml"),
+        (["up", "--fleet", "fleet.yaml", "--demo"], "either --fleet FILE or --demo"),
+    ],
+)
+def test_a_wrong_call_gives_status_2(call, arguments, message):
+    status, text = call(*arguments)
+    assert status == 2
+    assert message in text
+
+
+def test_up_says_that_the_port_is_taken(call):
+    with socket.create_server(("127.0.0.1", 0)) as other:
+        port = other.getsockname()[1]
+        status, text = call("up", "--port", str(port))
+    assert status == 2
+    assert f"port {port} is taken" in text

@@ -1,0 +1,63 @@
+import os
+import tempfile
+import uuid
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests import servers
+from tests.workshop import Workshop
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+_AIRFLOW_HOME = tempfile.TemporaryDirectory(prefix="airflow-home-")
+
+
+def pytest_configure():
+    """No test may reach the developer's own AWS account or Airflow. Nothing listens on port 1."""
+    for name in [name for name in os.environ if name.startswith(("AWS_", "AIRFLOW", "TRAINTENDER_FLEET"))]:
+        del os.environ[name]
+    os.environ.update(
+        AWS_ACCESS_KEY_ID=servers.KEY,
+        AWS_SECRET_ACCESS_KEY=servers.SECRET,
+        AWS_DEFAULT_REGION="us-east-1",
+        AWS_ENDPOINT_URL="http://127.0.0.1:1",
+        AWS_EC2_METADATA_DISABLED="true",
+        AWS_CONFIG_FILE=os.devnull,
+        AWS_SHARED_CREDENTIALS_FILE=os.devnull,
+        AIRFLOW_HOME=_AIRFLOW_HOME.name,
+    )
+
+
+def pytest_unconfigure():
+    _AIRFLOW_HOME.cleanup()
+
+
+@pytest.fixture(scope="session")
+def s3_endpoint(tmp_path_factory):
+    with servers.s3_server(tmp_path_factory.mktemp("s3")) as endpoint:
+        yield endpoint
+
+
+@pytest.fixture
+def s3(s3_endpoint, monkeypatch):
+    """The address of an empty prefix, on the server that boto3's usual chain now leads to."""
+    monkeypatch.setenv("AWS_ENDPOINT_URL", s3_endpoint)
+    return f"s3://fleet/{uuid.uuid4().hex}"
+
+
+@pytest.fixture
+def shop(tmp_path):
+    return Workshop(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = Path(__file__).parents[2] / "shared"
+    if not (folder / "data").is_dir():
+        pytest.skip("needs the public data in ../shared")
+    return folder

@@ -1,0 +1,28 @@
+from traintender.cli.run import run_pending
+from traintender.core.jobs import Request
+from traintender.demo.fleet import DemoFleet
+from traintender.fleet import PIPELINES, load_fleet
+
+
+def test_the_demo_gives_every_pipeline_work_and_goes_on_after_a_restart(tmp_path):
+    file = DemoFleet(tmp_path).create()
+    assert "SYNTHETIC" in file.read_text()
+    file.write_text(file.read_text().replace("settle: 3s", "settle: 0s"))
+
+    def busy():
+        return {
+            seen.section.pipeline.name
+            for seen in load_fleet(file).look(PIPELINES, Request())
+            if seen.to_do(heed_back_off=True)
+        }
+
+    assert busy() == set(PIPELINES)
+    assert run_pending(load_fleet(file), list(PIPELINES), Request())
+    restarted = DemoFleet(tmp_path)
+    restarted.create()
+    assert busy() == set()
+    for _ in range(4):
+        restarted.grow()
+    assert busy() == set(PIPELINES) - {"mixtures"}
+    assert run_pending(load_fleet(file), list(PIPELINES), Request())
+    assert len(list(tmp_path.glob("published/*/*.pth"))) == 2

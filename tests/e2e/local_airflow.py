@@ -1,0 +1,98 @@
+"""`traintender up` as a user starts it, and Airflow's REST API."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from urllib.request import Request, urlopen
+
+import psutil
+
+from tests.servers import free_ports, until
+
+DAGS = {
+    "aggregate_evals",
+    "summarize_io_benchmarks",
+    "measure_responses",
+    "monitor_trainings",
+    "publish_checkpoints",
+    "generate_mixtures",
+}
+
+
+class LocalAirflow:
+    def __init__(self, folder, arguments, environment):
+        (self.port,) = free_ports(1)
+        self._screen = folder / "up.log"
+        self._token = None
+        command = [Path(sys.executable).with_name("traintender"), "up", "--port", str(self.port), *arguments]
+        with self._screen.open("wb") as screen:
+            self.launcher = subprocess.Popen(
+                command, cwd=folder, env=os.environ | environment, stdout=screen, stderr=screen, start_new_session=True
+            )
+
+    @property
+    def said(self):
+        return self._screen.read_text()
+
+    def log_in(self):
+        self.wait(lambda: "Ctrl-C stops it" in self.said, "Airflow to start")
+        self.password_file = Path(re.search(r"Password: +in (.+)", self.said)[1])
+        password = json.loads(self.password_file.read_text())["admin"]
+        self._token = self.call("/auth/token", {"username": "admin", "password": password})["access_token"]
+
+    def call(self, path, body=None):
+        headers = {"Content-Type": "application/json"} | (
+            {"Authorization": f"Bearer {self._token}"} if self._token else {}
+        )
+        request = Request(f"http://127.0.0.1:{self.port}{path}", json.dumps(body).encode() if body else None, headers)
+        with urlopen(request, timeout=60) as response:
+            return json.load(response)
+
+    def wait(self, condition, what):
+        def check():
+            assert self.launcher.poll() is None, self.said
+            return condition()
+
+        return until(check, 300, what)
+
+    def runs(self, dag="~", **query):
+        filters = "".join(f"&{key}={value}" for key, value in query.items())
+        return self.call(f"/api/v2/dags/{dag}/dagRuns?limit=100{filters}")["dag_runs"]
+
+    def trigger(self, dag, run_id, **form):
+        """Start a run by hand and wait for its end. Returns its state, and its tasks by id."""
+        path = f"/api/v2/dags/{dag}/dagRuns"
+        self.call(path, {"dag_run_id": run_id, "logical_date": None, "conf": form})
+        self.wait(lambda: self.call(f"{path}/{run_id}")["state"] in ("success", "failed"), f"the end of {run_id}")
+        tasks = self.call(f"{path}/{run_id}/taskInstances")["task_instances"]
+        return self.call(f"{path}/{run_id}")["state"], {task["task_id"]: task for task in tasks}
+
+    def processes(self):
+        return psutil.Process(self.launcher.pid).children(recursive=True)
+
+    def press_ctrl_c(self):
+        os.killpg(self.launcher.pid, signal.SIGINT)
+        return self.launcher.wait(120)
+
+
+@contextmanager
+def running(folder, *arguments, **environment):
+    airflow = LocalAirflow(folder, arguments, environment)
+    try:
+        airflow.log_in()
+        yield airflow
+    finally:
+        if airflow.launcher.poll() is None:
+            airflow.press_ctrl_c()
+        print(airflow.said)
+
+
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False

@@ -1,0 +1,150 @@
+"""Real Airflow and a real S3 server. Output and models go to S3, through an Airflow connection."""
+
+import hashlib
+import io
+import json
+
+import pytest
+import torch
+
+from tests import samples
+from tests.e2e.local_airflow import DAGS, running
+from tests.servers import KEY, SECRET, s3_client
+from tests.workshop import Workshop, strict_json
+from traintender.core.storage.bucket import Bucket
+
+pytestmark = pytest.mark.e2e
+
+BRACES = "{{ 1 + 1 }}"
+LOG = "20240101_120000.log.json"
+
+
+@pytest.fixture(scope="module")
+def bucket(s3_endpoint):
+    client = s3_client(s3_endpoint)
+    return Bucket("fleet", "e2e/", lambda: client)
+
+
+@pytest.fixture(scope="module")
+def shop(tmp_path_factory):
+    return Workshop(tmp_path_factory.mktemp("fleet"))
+
+
+@pytest.fixture(scope="module")
+def airflow(shop, bucket, s3_endpoint):
+    """Airflow, after files were dropped into its empty fleet and every job has a receipt."""
+    fleet = {
+        "output": "s3://fleet/e2e/out",
+        "aws_conn_id": "storage",
+        "settle": "1s",
+        "evals": {"lm": {"path": "evals/{run}", "batch_size": 4, "sequence_length": 10}},
+        "io_benchmarks": {"nfs": {"path": "s3://fleet/e2e/bench"}},
+        "responses": {"math": {"path": "responses", "tokenizer": "tokenizer.json"}},
+        "trainings": {"seg": {"path": "work_dirs", "publish_to": "s3://fleet/e2e/models"}},
+    }
+    shop.configure(**fleet)
+    connection = {"conn_type": "aws", "login": KEY, "password": SECRET, "extra": {"endpoint_url": s3_endpoint}}
+    with running(shop.root, "--fleet", "fleet.yaml", AIRFLOW_CONN_STORAGE=json.dumps(connection)) as airflow:
+        # From here on, only a watcher or the trainings' timer can start a run.
+        airflow.wait(
+            lambda: {run["dag_id"] for run in airflow.runs(state="success", run_type="scheduled")} == DAGS,
+            "first sweeps",
+        )
+
+        shop.put("tokenizer.json", samples.word_tokenizer())
+        shop.put_all(
+            "evals/good", {"g_1.json": samples.results(0.25), "g_2.json": "{", "g_3.json": samples.results(0.5)}
+        )
+        shop.put("evals/corrupt/c_1.json", '{"results": {"pi')
+        shop.put(f"evals/{BRACES}/b_1.json", samples.results(0.75))
+        for path, content in samples.dlio_run().items():
+            bucket.write(f"bench/run1/{path}", (content if isinstance(content, str) else json.dumps(content)).encode())
+        shop.put("responses/a.jsonl", samples.lines({"response": samples.words(3)}, {"response": samples.words(9)}))
+        checkpoint = samples.saved(samples.trained())
+        shop.put_all("work_dirs/fcn", {"iter_200.pth": checkpoint, LOG: samples.finished_log()})
+        shop.put_all("work_dirs/cut", {"iter_200.pth": checkpoint[:5000], LOG: samples.finished_log()})
+        shop.configure(**fleet, mixtures={"pile": {"count": 3}})
+
+        def reviewed():
+            paths = bucket.at("out/summaries").index()
+            summaries = [strict_json(bucket.read(f"out/summaries/{path}")) for path in paths]
+            return sum(len(summary["jobs"]) for summary in summaries) == 10
+
+        airflow.wait(reviewed, "all ten jobs")
+        airflow.wait(lambda: not airflow.runs(state="running") + airflow.runs(state="queued"), "the runs to end")
+        yield airflow
+
+
+def report(bucket, path):
+    return strict_json(bucket.read(f"out/{path}"))
+
+
+def job_files(bucket):
+    """Versions of all that jobs write. Each receipt holds its time, so a job that is redone shows here."""
+    return {
+        path: entry.version for path, entry in bucket.index().items() if not path.startswith(("out/summ", "out/heart"))
+    }
+
+
+def test_every_output_appears_without_a_manual_trigger(airflow, bucket):
+    assert report(bucket, f"evals/lm/{BRACES}/{BRACES}_agg.json")["tokens"] == [40]
+    assert report(bucket, "io_benchmarks/nfs/report.json")["setups"][0]["samples_per_second"] == 20
+    assert report(bucket, "responses/math/report.json")["overall"]["mean"] == 6
+    assert report(bucket, "trainings/seg/fcn/report.json")["state"] == "finished"
+    assert set(bucket.at("out/mixtures/pile/round-0001").index()) >= {"n1.yaml", "n2.yaml", "n3.yaml"}
+    assert {run["dag_id"] for run in airflow.runs(run_type="asset_triggered")} == DAGS - {"monitor_trainings"}
+
+
+def test_the_checkpoint_is_in_the_bucket_pruned_and_named_by_its_hash(airflow, bucket):
+    (model,) = strict_json(bucket.read("models/models.json"))["models"]
+    data = bucket.read(model["model_path"].removeprefix("s3://fleet/e2e/"))
+    assert model["model_path"] == f"s3://fleet/e2e/models/fcn/fcn_{LOG[:15]}-{hashlib.sha256(data).hexdigest()[:8]}.pth"
+    loaded = torch.load(io.BytesIO(data))
+    assert "optimizer" not in loaded
+    torch.testing.assert_close(loaded["state_dict"], samples.trained()["state_dict"], rtol=0, atol=0)
+    assert bucket.read(f"models/fcn/fcn-{LOG}").decode() == samples.finished_log()
+
+
+def test_a_delivery_updates_the_output_asset(airflow):
+    events = airflow.call("/api/v2/assets/events?source_dag_id=publish_checkpoints")["asset_events"]
+    assert [(event["name"], event["extra"]["jobs"]) for event in events] == [("traintender.publish", ["seg/fcn"])]
+
+
+def test_corrupt_files_are_reported_and_stop_nothing_else(airflow, bucket):
+    assert report(bucket, "evals/lm/good/good_agg.json")["results"]["piqa"]["acc"] == [0.25, 0.5]
+    findings = {(one["run"], one["kind"]) for one in report(bucket, "summaries/evals.json")["findings"]}
+    assert findings == {("good", "unreadable_file"), ("corrupt", "unreadable_file"), ("corrupt", "job_failed")}
+    assert "truncated" in report(bucket, "publish/seg/cut/receipt.json")["headline"]
+    (failed,) = airflow.call("/api/v2/dags/aggregate_evals/dagRuns/~/taskInstances?state=failed")["task_instances"]
+    assert failed["try_number"] == 1
+    assert [run["dag_run_id"] for run in airflow.runs("aggregate_evals", state="failed")] == [failed["dag_run_id"]]
+
+
+def test_nothing_is_redone_when_nothing_is_new(airflow, bucket):
+    before = job_files(bucket)
+    for dag in sorted(DAGS):
+        state, tasks = airflow.trigger(dag, "nothing-new")
+        assert (state, {task["state"] for task in tasks.values()}) == ("success", {"skipped"})
+    assert job_files(bucket) == before
+
+
+def test_a_forced_run_redoes_what_its_form_names(airflow, bucket):
+    before = job_files(bucket)
+    state, tasks = airflow.trigger("aggregate_evals", "forced", sources=["lm"], runs=[BRACES], force=True)
+    assert (state, tasks["aggregate"]["rendered_map_index"]) == ("success", f"lm/{BRACES}")
+    changed = {path for path, version in job_files(bucket).items() if before.get(path) != version}
+    assert changed == {f"out/evals/lm/{BRACES}/receipt.json"}
+
+
+def test_the_form_asks_for_a_new_round(airflow, bucket):
+    assert airflow.trigger("generate_mixtures", "one-more", new_round=True)[0] == "success"
+    assert report(bucket, "mixtures/pile/receipt.json")["headline"] == "6 configs in 2 rounds"
+
+
+def test_a_wrong_name_in_the_form_fails_at_once(airflow):
+    state, tasks = airflow.trigger("measure_responses", "typo", sources=["maths"])
+    assert (state, tasks["find_pending_jobs"]["state"], tasks["find_pending_jobs"]["try_number"]) == (
+        "failed",
+        "failed",
+        1,
+    )

@@ -1,0 +1,48 @@
+"""The launcher, on the demo fleet."""
+
+import json
+import stat
+from contextlib import suppress
+from urllib.error import HTTPError
+from urllib.request import urlopen
+
+import psutil
+import pytest
+
+from tests.e2e.local_airflow import DAGS, is_alive, running
+
+pytestmark = pytest.mark.e2e
+
+
+def listening(processes):
+    addresses = set()
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            addresses |= {tuple(one.laddr) for one in process.net_connections() if one.status == psutil.CONN_LISTEN}
+    return addresses
+
+
+def test_the_demo_from_its_start_to_ctrl_c(tmp_path):
+    demo = tmp_path / ".traintender/demo"
+    with running(tmp_path, "--demo", HF_HUB_OFFLINE="1") as airflow:
+        assert "synthetic" in airflow.said
+        assert stat.S_IMODE(airflow.password_file.stat().st_mode) == 0o600
+        assert json.loads(airflow.password_file.read_text())["admin"] not in airflow.said
+        with pytest.raises(HTTPError, match="401"):
+            urlopen(f"http://127.0.0.1:{airflow.port}/api/v2/dags")
+
+        airflow.wait(lambda: {run["dag_id"] for run in airflow.runs(state="success")} == DAGS, "all six DAGs")
+        assert listening(airflow.processes()) == {("127.0.0.1", airflow.port)}
+        airflow.wait(lambda: len(list(demo.glob("published/*/*.pth"))) == 2, "a model from files dropped later")
+        assert airflow.runs(state="failed") == []
+
+        everyone = airflow.processes()
+        children = psutil.Process(airflow.launcher.pid).children()
+        next(child for child in children if "triggerer" in child.cmdline()).kill()
+        airflow.wait(lambda: "triggerer was killed by signal 9; restarting it" in airflow.said, "the restart")
+        woken = len(airflow.runs(run_type="asset_triggered"))
+        airflow.wait(lambda: len(airflow.runs(run_type="asset_triggered")) > woken + 1, "the watchers to fire again")
+
+        everyone += airflow.processes()
+        assert airflow.press_ctrl_c() == 0
+        assert list(filter(is_alive, everyone)) == []

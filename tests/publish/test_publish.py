@@ -1,0 +1,195 @@
+import hashlib
+import io
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+
+from tests.samples import finished_log, header, lines, saved, train, trained, val
+from tests.workshop import later, strict_json
+from traintender.core.runner import Fault
+
+RUN = "psp_r50-d8.v2_200_voc"
+LOG = "20240101_120000.log.json"
+
+
+def finish(shop, checkpoint=None, run=RUN, log=LOG, **settings):
+    shop.configure(trainings={"seg": {"path": "in", "publish_to": "models", **settings}})
+    shop.put_all(f"in/{run}", {log: finished_log(), "iter_200.pth": checkpoint or saved(trained())})
+    return shop.run("publish")[f"seg/{run}"]
+
+
+def models(shop, destination="models"):
+    return strict_json(shop.store(destination).read("models.json"))["models"]
+
+
+@pytest.mark.parametrize("where", ["folder", "s3"])
+def test_the_final_checkpoint_is_published_pruned_under_its_hash(shop, request, where):
+    base = request.getfixturevalue("s3") if where == "s3" else "."
+    shop.configure(trainings={"seg": {"path": f"{base}/in", "publish_to": f"{base}/models"}})
+    original = trained()
+    shop.put_all(
+        f"{base}/in/{RUN}", {LOG: finished_log(), "iter_100.pth": saved(trained(1)), "iter_200.pth": saved(original)}
+    )
+    shop.run("publish")
+
+    destination = shop.store(f"{base}/models")
+    (model,) = models(shop, f"{base}/models")
+    path = model["model_path"].removeprefix(destination.address + "/")
+    data = destination.read(path)
+    sha = hashlib.sha256(data).hexdigest()
+    assert path == f"{RUN}/psp_r50-d8_v2_200_voc_20240101_120000-{sha[:8]}.pth"
+    assert torch.hub.HASH_REGEX.search(os.path.basename(path))[1] == sha[:8]
+    loaded = torch.load(io.BytesIO(data))
+    assert set(loaded) == {"meta", "state_dict"}
+    assert loaded["meta"] == original["meta"]
+    assert loaded["state_dict"]._metadata == original["state_dict"]._metadata
+    torch.testing.assert_close(loaded["state_dict"], original["state_dict"], rtol=0, atol=0)
+    assert destination.read(f"{RUN}/psp_r50-d8_v2_200_voc-{LOG}").decode() == finished_log()
+    assert model["results"] == {"memory": 900, "mIoU": 0.7, "mAcc": 0.8, "aAcc": 0.9}
+    assert [model[key] for key in ("config", "iters", "model_time", "log_json_path")] == [RUN, 200, LOG[:15], LOG]
+
+    before = destination.index()
+    assert shop.run("publish") == {}
+    assert len(shop.run("publish", force=True)) == 1
+    assert destination.index() == before
+
+
+def test_the_same_weights_in_another_file_format_are_the_same_version(shop):
+    finish(shop)
+    before = shop.store("models").index()
+    assert finish(shop, saved(trained(), _use_new_zipfile_serialization=False)).outcome == "done"
+    assert shop.store("models").index() == before
+
+
+def test_a_retraining_adds_a_version(shop):
+    finish(shop)
+    finish(shop, saved(trained(1)), log="20240202_120000.log.json")
+    assert [model["model_time"] for model in models(shop)] == ["20240101_120000", "20240202_120000"]
+    assert all(os.path.exists(model["model_path"]) for model in models(shop))
+
+
+class Payload:
+    def __reduce__(self):
+        return os.getcwd, ()
+
+
+def with_nan():
+    content = trained()
+    content["state_dict"]["0.bias"][3] = float("nan")
+    return saved(content)
+
+
+def with_a_flipped_bit():
+    content = trained()
+    data = bytearray(saved(content))
+    data[data.index(content["state_dict"]["0.weight"].numpy().tobytes())] ^= 1
+    return bytes(data)
+
+
+@pytest.mark.parametrize(
+    ("make", "cause"),
+    [
+        (lambda: saved(trained())[:9000], "truncated"),
+        (lambda: saved(trained(), _use_new_zipfile_serialization=False)[:9000], "truncated"),
+        (lambda: b"version https://git-lfs.github.com/spec/v1\n", "not a torch checkpoint"),
+        (with_a_flipped_bit, "fails its checksum"),
+        (with_nan, "`state_dict/0.bias` holds NaN"),
+        (lambda: saved({"meta": {}, "optimizer": trained()["optimizer"]}), "no weights"),
+        (lambda: saved(trained() | {"meta": Payload()}), "would run code"),
+    ],
+    ids=["truncated", "truncated legacy", "pointer", "flipped bit", "NaN", "no weights", "code"],
+)
+def test_a_broken_checkpoint_is_refused_until_it_is_replaced(shop, make, cause):
+    receipt = finish(shop, make())
+    assert receipt.outcome == "failed"
+    assert f"{RUN}/iter_200.pth: " in receipt.headline
+    assert cause in receipt.headline
+    assert shop.store("models").index() == {}
+    finish(shop)
+    assert len(models(shop)) == 1
+
+
+def test_numpy_metadata_and_odd_tensors_load_with_plain_torch(shop):
+    meta = {"PALETTE": np.array([[1, 2, 3]], dtype=np.uint8), "hook_msgs": {"best_score": np.float64(0.5)}}
+    weights = {"half": torch.ones(2, 3, dtype=torch.bfloat16).T, "flag": torch.tensor(True), "none": torch.ones(0)}
+    finish(shop, saved({"meta": meta, "state_dict": weights}))
+    loaded = torch.load(models(shop)[0]["model_path"])
+    assert loaded["meta"] == {"PALETTE": [[1, 2, 3]], "hook_msgs": {"best_score": 0.5}}
+    torch.testing.assert_close(loaded["state_dict"], weights)
+
+
+@pytest.mark.parametrize(
+    ("files", "kinds"),
+    [
+        ({LOG: lines(header(), train(100), val(0.4), train(200)), "iter_200.pth": "x"}, []),
+        ({LOG: lines(header(), train(200, float("nan")), val(0.0)), "iter_200.pth": "x"}, []),
+        ({LOG: finished_log(), "iter_100.pth": "x"}, ["checkpoint_missing"]),
+    ],
+    ids=["not validated yet", "diverged", "no final checkpoint"],
+)
+def test_other_runs_wait(shop, files, kinds):
+    shop.configure(trainings={"seg": {"path": "in", "publish_to": "models"}})
+    shop.put_all("in/run", files)
+    assert (shop.run("publish")["seg/run"].outcome, shop.kinds) == ("waiting", kinds)
+    assert shop.store("models").index() == {}
+
+
+def test_everything_must_have_settled_even_when_forced(shop):
+    shop.configure(trainings={"seg": {"path": "in", "publish_to": "models"}}, settle="1h")
+    shop.put_all("in/run", {LOG: finished_log(), "iter_200.pth": saved(trained())})
+    assert shop.run("publish", force=True) == {}
+    assert shop.run("publish", later(hours=2))["seg/run"].outcome == "done"
+
+
+def test_configs_give_the_folder_and_all_files_adds_the_resolved_config(shop):
+    shop.put_all(
+        "configs", {"_base_/voc.py": "classes = 21\n", "psp/happy.py": "_base_ = '../_base_/voc.py'\nlr = 0.1\n"}
+    )
+    shop.put(f"in/happy/{LOG[:-5]}", "the text log")
+    settings = {"configs": "configs", "publish_all_files": True, "publish_only": ["happy", "orphan"]}
+    finish(shop, run="happy", **settings)
+    assert finish(shop, run="unselected", **settings).outcome == "waiting"
+    assert (finish(shop, run="orphan", **settings).outcome, shop.kinds) == ("waiting", ["config_missing"])
+    assert [model["raw_config"] for model in models(shop)] == ["psp/happy.py"]
+    folder = shop.root / "models/psp/happy"
+    assert (folder / "happy.py").read_text().split("\n")[:2] == ["classes = 21", "lr = 0.1"]
+    assert (folder / f"happy-{LOG[:-5]}").read_text() == "the text log"
+
+
+def test_deleted_files_come_back_as_they_were(shop):
+    finish(shop)
+    destination = shop.store("models")
+    content = {path: destination.read(path) for path in destination.index() if not path.endswith("manifest.json")}
+    for path, data in content.items():
+        destination.delete(path)
+        shop.run("publish")
+        assert destination.read(path) == data
+
+
+def test_models_that_something_else_listed_stay_in_the_index(shop):
+    shop.put("models/models.json", {"models": [{"config": "older", "model_path": "/models/older.pth"}]})
+    finish(shop)
+    assert [model["config"] for model in models(shop)] == ["older", RUN]
+
+
+def test_an_unreachable_destination_loses_nothing(shop):
+    shop.put(f"models/{RUN}", "a file where the folder should be")
+    assert isinstance(finish(shop), Fault)
+    shop.store("models").delete(RUN)
+    shop.run("publish")
+    assert len(models(shop)) == 1
+
+
+def test_without_torch_the_message_names_the_extra(shop):
+    shop.configure(trainings={"seg": {"path": "in", "publish_to": "models"}})
+    shop.put_all("in/run", {LOG: finished_log(), "iter_200.pth": "x"})
+    program = "import sys; sys.modules['torch'] = None; from traintender.cli.app import main; main()"
+    command = [sys.executable, "-c", program, "run", "--fleet", shop.fleet_file]
+    ended = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert (ended.returncode, ended.stderr) == (1, "")
+    assert "needs traintender's `torch` extra" in ended.stdout
+    assert shop.states("publish") == {"seg/run": "backing_off"}
