@@ -20,7 +20,7 @@ CASES = {
     "final validation still to come": ([lines(header(), train(100), val(0.4), train(200))], ("running", 200, 200, 0.4)),
     "torn last line": ([finished_log()[:-20]], ("running", 200, 200, 0.4)),
     "no last newline": ([finished_log().rstrip()], ("finished", 200, 200, 0.7)),
-    "damaged line": ([finished_log().replace("\n", "\n\0\0\0\n", 1)], ("finished", 200, 200, 0.7)),
+    "Windows line ends": ([finished_log().replace("\n", "\r\n").encode("utf-8-sig")], ("finished", 200, 200, 0.7)),
     "validation turned off": ([lines(header(), train(100), train(200))], ("finished", 200, 200, None)),
     "end between intervals": ([lines(header(220), train(200), val(0.6))], ("finished", 220, 220, 0.6)),
     "validation labelled train": (
@@ -55,6 +55,13 @@ def test_state_progress_and_metrics(shop, logs, expected):
     report = monitor(shop, *logs)
     assert (report["state"], report["reached"], report["planned"], report["metrics"].get("mIoU")) == expected
     assert shop.kinds == (["diverged"] if report["state"] == "diverged" else [])
+
+
+def test_a_damaged_line_is_skipped_and_named(shop):
+    assert monitor(shop, finished_log().replace("\n", "\n\0\0\0\n", 1))["state"] == "finished"
+    assert [finding.message for finding in shop.summary.findings] == [
+        "20240101_000000.log.json: skipped 1 damaged line, the first being line 2"
+    ]
 
 
 def test_the_name_gives_the_length_only_where_the_log_does_not(shop):

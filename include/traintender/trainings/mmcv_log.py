@@ -45,8 +45,7 @@ class Log:
 
 def read_log(name: str, data: bytes) -> Log:
     plan, rows, damaged, sound = None, list[Row](), [], 0
-    lines = data.split(b"\n")
-    for position, line in enumerate(lines, 1):
+    for position, line in enumerate(data.splitlines(keepends=True), 1):
         if not line.strip():
             continue
         try:
@@ -59,7 +58,7 @@ def read_log(name: str, data: bytes) -> Log:
                 plan = parse_plan(entry["config"])
             sound += 1
         except BadInputError:
-            if position < len(lines):  # a last line without its newline is still being written
+            if line.endswith((b"\n", b"\r")):  # a last line without its newline is still being written
                 damaged.append(position)
     if damaged and not sound:
         raise BadInputError("not an mmcv log: no line is a JSON object")

@@ -37,15 +37,14 @@ def read_logs(work: Work[TrainingSettings]) -> list[Log]:
     for file in filter(is_log, work.files):
         with work.reading(file):
             logs.append(read_log(file.name, file.read()))
-            if damaged := logs[-1].damaged_lines:
-                work.leave_out(file, f"skipped {counted(len(damaged), 'damaged line')}, from line {damaged[0]}")
     if not logs:
         raise work.nothing_usable()
     return logs
 
 
 def do(work: Work[TrainingSettings]) -> Result:
-    progress = assess(read_logs(work), work.job.run or "")
+    logs = read_logs(work)
+    progress = assess(logs, work.job.run or "")
     advance = _last_advance(work, progress)
     stalls_at = advance.advanced_at + work.settings.stall_after
     stops_at = advance.advanced_at + work.settings.give_up_after
@@ -63,7 +62,7 @@ def do(work: Work[TrainingSettings]) -> Result:
     }
     work.write_report("report.json", report)
 
-    result = Result(f"{state} at {progress.describe()}")
+    result = Result(f"{state} at {progress.describe()}", [_damage(log) for log in logs if log.damaged_lines])
     if state == "running":
         return replace(result, due_at=stalls_at)
     if state == "finished" or work.now >= stops_at:
@@ -72,7 +71,14 @@ def do(work: Work[TrainingSettings]) -> Result:
         message = f"the loss is NaN or infinite at {progress.describe()}"
     else:
         message = f"no progress since {advance.advanced_at:%Y-%m-%d %H:%M} UTC, at {progress.describe()}"
-    return replace(result, concerns=[Concern(state, "critical", message, step=progress.reached)], due_at=stops_at)
+    alarm = Concern(state, "critical", message, step=progress.reached)
+    return replace(result, concerns=[alarm, *result.concerns], due_at=stops_at)
+
+
+def _damage(log: Log) -> Concern:
+    lines = counted(len(log.damaged_lines), "damaged line")
+    message = f"{log.name}: skipped {lines}, the first being line {log.damaged_lines[0]}"
+    return Concern("damaged_log", "info", message, subject=log.name)
 
 
 def _state(progress: Progress, *, stalled: bool, stopped: bool) -> State:
