@@ -4,7 +4,7 @@ import os
 import signal
 import subprocess
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -38,31 +38,40 @@ class Process:
     def last_lines(self) -> str:
         return "\n".join(self.log.read_text(errors="replace").splitlines()[-15:]) if self.log.is_file() else ""
 
-    def send(self, number: signal.Signals) -> None:
+    def terminate(self) -> None:
+        """Ask it to end. Airflow's components stop their own children, and are slow if those are signalled too."""
+        self.poll()
+        self._child.terminate()
+
+    def kill(self) -> None:
+        """End it and all that is left of its descendants."""
+        self.poll()
         # The group holds descendants that were too young to be noted; tasks leave it for groups of their own.
         with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._child.pid, number)
-        for member in self._family:
-            with suppress(psutil.Error, ProcessLookupError):
-                if os.getpgid(member.pid) != self._child.pid:
-                    member.send_signal(number)
-
-    def is_alive(self) -> bool:
-        self.poll()
+            os.killpg(self._child.pid, signal.SIGKILL)
         for member in self._family:
             with suppress(psutil.Error):
-                if member.status() != psutil.STATUS_ZOMBIE:
-                    return True
+                member.kill()
+        self._child.wait()
+        _wait_while(lambda: any(map(_is_alive, self._family)))
+
+
+def stop(processes: Collection[Process]) -> None:
+    for process in processes:
+        process.terminate()
+    _wait_while(lambda: None in [process.poll() for process in processes])
+    for process in processes:
+        process.kill()
+
+
+def _wait_while(condition: Callable[[], bool]) -> None:
+    deadline = time.monotonic() + _GRACE_SECONDS
+    while condition() and time.monotonic() < deadline:
+        time.sleep(0.1)
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
         return False
-
-
-def stop(processes: Iterable[Process]) -> None:
-    """Ask the processes and their descendants to end, and kill those that do not."""
-    processes = list(processes)
-    for number in (signal.SIGTERM, signal.SIGKILL):
-        for process in processes:
-            process.poll()
-            process.send(number)
-        deadline = time.monotonic() + _GRACE_SECONDS
-        while any(process.is_alive() for process in processes) and time.monotonic() < deadline:
-            time.sleep(0.1)
