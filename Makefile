@@ -45,6 +45,7 @@ lint: install
 
 bench: install
 	$(BIN)/python benchmarks/look.py
+	$(BIN)/python benchmarks/evals.py
 
 # Keeps the pins that still fit; `make requirements UPGRADE=--upgrade` moves them all.
 requirements:

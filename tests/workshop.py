@@ -1,6 +1,8 @@
 """A folder with a fleet file, and short ways to run it and read the results."""
 
 import json
+import os
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
 import yaml
@@ -14,6 +16,21 @@ from traintender.fleet import load_fleet
 
 def later(**span):
     return datetime.now(UTC) + timedelta(**span)
+
+
+@contextmanager
+def unprivileged(folder):
+    """File modes do not bind root, so act as another user who owns the folder."""
+    if os.geteuid():
+        yield
+        return
+    for path in (folder, *folder.rglob("*")):
+        os.chown(path, 65534, -1)
+    os.seteuid(65534)
+    try:
+        yield
+    finally:
+        os.seteuid(0)
 
 
 def strict_json(data):

@@ -20,7 +20,8 @@ from traintender.core.places import Places
 from traintender.core.settings import Duration, Location, Settings, Text, UnknownKeyError
 from traintender.core.storage.bucket import default_client
 from traintender.core.storage.store import Store
-from traintender.evals.pipeline import EVALS, EvalSettings
+from traintender.evals.pipeline import EVALS
+from traintender.evals.settings import EvalSettings
 from traintender.io_benchmarks.pipeline import IO_BENCHMARKS, BenchmarkSettings
 from traintender.mixtures.pipeline import MIXTURES
 from traintender.mixtures.settings import MixtureSettings
@@ -102,7 +103,8 @@ def load_fleet(
     target = file.output or _absolute(STATE_FOLDER / "output")
     written = (target, *(source.publish_to for source in file.trainings.values() if source.publish_to))
     client = functools.cache(functools.partial(connect, file.aws_conn_id) if connect else default_client)
-    places = Places(path.absolute().parent, client, written)
+    reserved = tuple(f"{target.rstrip('/')}/{folder}" for folder in (*PIPELINES, "summaries", "heartbeats"))
+    places = Places(path.absolute().parent, client, written, reserved)
     return Fleet(file, places, places.store(target))
 
 

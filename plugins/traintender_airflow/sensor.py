@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Sequence
+from datetime import datetime, timedelta
 from typing import Any
 
 from airflow.sdk import BaseSensorOperator, Context, PokeReturnValue
-from airflow.sdk.exceptions import AirflowSkipException
+from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
 from traintender.core.look import Standing
 from traintender_airflow.fleet import current_fleet
 from traintender_airflow.form import request_of
 
+_LONGEST_WAIT = timedelta(minutes=10)
 _MOST_BATCHES = 256  # of each kind; Airflow maps over 1,024 at most
 
 
@@ -18,12 +20,23 @@ class PendingJobsSensor(BaseSensorOperator):
     """Looks once, and skips when nothing is pending. Waiting is the watcher's part, and costs no worker there."""
 
     def __init__(self, *, pipeline: str, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
+        super().__init__(poke_interval=2, **kwargs)
         self.pipeline = pipeline
+        self._first_look: datetime | None = None
 
     def poke(self, context: Context) -> PokeReturnValue:
+        request = request_of(context)
         # A wake-up says only that there was work: events merge and lag, so this lists again.
-        (seen,) = current_fleet().look([self.pipeline], request_of(context))
+        (seen,) = current_fleet().look([self.pipeline], request)
+        self._first_look = self._first_look or seen.now
+        settling = [standing for standing in seen.standings if standing.state == "settling"]
+        # Nothing would remember the form's request for a job that cannot start yet, so this one case waits.
+        if settling and request.redoes and seen.now - self._first_look <= min(seen.section.settle, _LONGEST_WAIT):
+            return PokeReturnValue(is_done=False)
+        if settling and request.new_round:
+            raise AirflowFailException(f"{settling[0].job.name}: {settling[0].reason}; trigger this again later")
+        if unseen := [finding.message for finding in seen.findings if finding.source in seen.unseen & request.sources]:
+            raise AirflowFailException("\n".join(unseen))
         for standing in seen.standings:
             if standing.state != "current":
                 self.log.info("%s is %s: %s", standing.job.name, standing.state.replace("_", " "), standing.reason)

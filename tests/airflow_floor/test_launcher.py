@@ -48,8 +48,18 @@ def test_stopping_reaches_an_orphan_in_a_session_of_its_own(tmp_path):
 
 def test_a_component_that_keeps_dying_is_reported_with_its_log(tmp_path):
     said = []
-    components = Components(Home(tmp_path), os.environ | {"PYTHONHASHSEED": "unusable"}, said.append)
-    components.start("scheduler")
-    with pytest.raises(UnavailableError, match=r"(?s)scheduler keeps dying.*scheduler\.log.*PYTHONHASHSEED"):
-        until(components.tend, 60, "the launcher to give up")
+    with Home(tmp_path).claimed() as lock:
+        components = Components(Home(tmp_path), os.environ | {"PYTHONHASHSEED": "unusable"}, said.append, lock)
+        components.start("scheduler")
+        with pytest.raises(UnavailableError, match=r"(?s)scheduler keeps dying.*scheduler\.log.*PYTHONHASHSEED"):
+            until(components.tend, 60, "the launcher to give up")
     assert len(said) == 3
+
+
+def test_a_component_that_outlives_its_launcher_keeps_a_second_airflow_out(tmp_path):
+    home = Home(tmp_path)
+    with home.claimed() as lock:
+        survivor = Process([sys.executable, "-c", "import time; time.sleep(60)"], os.environ, tmp_path / "log", [lock])
+    with pytest.raises(UsageError, match="another `traintender up`"), home.claimed():
+        pass
+    stop([survivor])

@@ -94,3 +94,18 @@ def test_up_says_that_the_port_is_taken(call):
         status, text = call("up", "--port", str(port))
     assert status == 2
     assert f"port {port} is taken" in text
+
+
+def test_evals_aggregates_one_experiment_and_can_be_run_again(call, shop):
+    names = ("160m_19500.json", "160m_000002.json", "160m_3.json.tmp", "160m-deduped_4.json", "old/160m_5.json")
+    shop.put_all("results", dict.fromkeys(names, results(0.5)))
+    command = ("evals", "--experiment", "160m", "--result-dir", "results")
+    assert call(*command)[0] == 0
+    assert json.loads(shop.store().read("results/160m_agg.json"))["tokens"] == [2 * 32 * 2048, 10_044_178_432]
+    shop.store().delete("results/160m_19500.json")
+    shop.put("results/160m_9.json", "{")
+    status, text = call(*command, "--batch-size", "10", "--sequence_length", "3", "--rampup-batch-size", "none")
+    assert (status, "left out 160m_9.json: not valid JSON" in text) == (1, True)
+    assert shop.store().read("results/160m_agg.csv") == b"step,tokens,piqa/acc,piqa/acc_stderr\n2,60,0.5,0.01\n"
+    assert "did you mean `160m`?" in call("evals", "--experiment", "160", "--result-dir", "results")[1]
+    assert call(*command, "--batch-size", "100")[0] == 2

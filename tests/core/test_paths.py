@@ -81,3 +81,9 @@ def test_safe_names_are_single_segments_that_never_collide(names):
 
 def test_ordinary_names_stay():
     assert safe_name("pythia-2.8b café (v2)") == "pythia-2.8b café (v2)"
+
+
+def test_a_link_that_matches_counts_although_its_target_was_passed_on_the_way(shop):
+    shop.put_all("runs", {"a/evals/1.json": "", "b_out/1.json": "", "b/notes": ""})
+    (shop.root / "runs/b/evals").symlink_to("../b_out")
+    assert [file.match.run for file in shop.fleet.places.files("runs/{run}/evals")] == ["a", "b"]

@@ -15,7 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.samples import results
-from tests.workshop import Workshop, later
+from tests.workshop import Workshop, later, unprivileged
 from traintender.core.jobs import Request
 from traintender.core.look import look
 from traintender.core.runner import Fault, run_job
@@ -110,7 +110,7 @@ def test_a_file_being_rewritten_is_not_dropped_from_the_output(shop):
     shop.put("in/a/a_2.json", '{"resu')
     shop.configure(evals=EVALS, settle="0.01s")
     now = datetime.fromtimestamp((shop.root / "in/a/a_2.json").stat().st_ctime, UTC)
-    assert shop.run("evals", now) == {}
+    assert shop.run("evals", now) == shop.run("evals", now, force=True, runs={"a"}) == {}
     assert curve(shop) == {1: 0.1, 2: 0.5}
 
 
@@ -247,3 +247,50 @@ def test_any_order_of_changes_and_passes_ends_in_the_right_output(events):
         shop.run("evals")
         assert curve(shop) == expected
         assert shop.run("evals") == {}
+
+
+@pytest.mark.parametrize("lost", ["in/a/a_2.json", "out/evals/lm/a/a_agg.json"])
+def test_a_file_that_never_settles_does_not_keep_a_loss_from_being_mended(shop, lost):
+    shop.put("in/a/a_2.json", results(0.5))
+    shop.run("evals")
+    time.sleep(0.1)
+    shop.put("in/a/status.json", "{")
+    shop.configure(evals=EVALS, settle="0.01s")
+    shop.store().delete(lost)
+    shop.run("evals", datetime.fromtimestamp((shop.root / "in/a/status.json").stat().st_ctime, UTC))
+    assert curve(shop) == ({1: 0.1} if lost.startswith("in") else {1: 0.1, 2: 0.5})
+
+
+def test_what_may_not_be_read_is_left_out_unless_that_would_shrink_the_output():
+    with tempfile.TemporaryDirectory() as folder:
+        shop = Workshop(Path(folder))
+        shop.configure(evals=EVALS)
+        shop.put_all("in/a", {"a_1.json": results(0.1), "old/a_2.json": results(0.2)})
+        shop.run("evals")
+        shop.put_all("in/a", {"a_3.json": results(0.3), "a_4.json": results(0.4)})
+        with unprivileged(shop.root):
+            (shop.root / "in/a/a_3.json").chmod(0)
+            (shop.root / "out/evals/lm/a/receipt.json").chmod(0)
+            shop.run("evals")
+            assert (list(curve(shop)), shop.kinds) == ([1, 2, 4], ["unreadable_file"])
+            (shop.root / "in/a/a_3.json").chmod(0o600)
+            shop.run("evals", later(minutes=11))
+            assert (list(curve(shop)), shop.kinds) == ([1, 2, 3, 4], [])
+            for path, kind in {"old": "unreadable_folder", "a_1.json": "job_fault"}.items():
+                (shop.root / "in/a" / path).chmod(0)
+                shop.run("evals", force=True)
+                (shop.root / "in/a" / path).chmod(0o700)
+                assert (list(curve(shop)), shop.kinds) == ([1, 2, 3, 4], [kind])
+
+
+def test_a_source_inside_the_outputs_is_refused(shop):
+    shop.configure(output=".", evals={"lm": {"path": "evals"}, "other": {"path": "in/a"}})
+    shop.put("evals/a_1.json", results(0.1))
+    assert set(shop.run("evals")) == {"other"}
+    assert "give `output` a folder of its own" in shop.summary.findings[0].message
+
+
+def test_a_malformed_endpoint_stops_only_sources_in_s3(shop, monkeypatch):
+    monkeypatch.setenv("AWS_ENDPOINT_URL", "127.0.0.1:1")
+    shop.configure(evals={**EVALS, "far": {"path": "s3://fleet/evals"}})
+    assert (len(shop.run("evals")), shop.kinds) == (2, ["source_unreachable"])

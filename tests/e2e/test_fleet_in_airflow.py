@@ -6,6 +6,7 @@ import json
 
 import pytest
 import torch
+import yaml
 
 from tests import samples
 from tests.e2e.local_airflow import DAGS, running
@@ -136,7 +137,10 @@ def test_a_forced_run_redoes_what_its_form_names(airflow, bucket):
     assert changed == {f"out/evals/lm/{BRACES}/receipt.json"}
 
 
-def test_the_form_asks_for_a_new_round(airflow, bucket):
+def test_the_form_asks_for_a_new_round_while_a_new_prior_is_settling(airflow, bucket, shop):
+    fleet = yaml.safe_load(shop.fleet_file.read_text())
+    shop.put("prior.yaml", "web: 7\ncode: 3\n")
+    shop.configure(**fleet | {"settle": "12s", "mixtures": {"pile": {"count": 3, "prior": "prior.yaml"}}})
     assert airflow.trigger("generate_mixtures", "one-more", new_round=True)[0] == "success"
     assert report(bucket, "mixtures/pile/receipt.json")["headline"] == "6 configs in 2 rounds"
 
@@ -148,3 +152,8 @@ def test_a_wrong_name_in_the_form_fails_at_once(airflow):
         "failed",
         1,
     )
+
+
+def test_a_forced_run_of_a_source_that_is_gone_fails(airflow, shop):
+    (shop.root / "responses").rename(shop.root / "moved")
+    assert airflow.trigger("measure_responses", "gone", sources=["math"], force=True)[0] == "failed"

@@ -1,3 +1,5 @@
+import shutil
+from dataclasses import replace
 from decimal import Decimal
 
 import pytest
@@ -9,6 +11,7 @@ from tests.workshop import later
 from traintender.core.jobs import Request
 from traintender.core.look import look
 from traintender.core.runner import run_job
+from traintender.core.storage.folder import Folder
 from traintender.mixtures.sampling import sample
 from traintender.mixtures.settings import MixtureSettings
 
@@ -57,10 +60,20 @@ def test_only_a_request_or_the_period_makes_a_round(shop):
     assert len(configs(shop)) == 8
 
 
-def test_twins_make_one_round(shop):
+def test_a_twin_that_loses_the_race_for_a_round_keeps_the_winners(shop):
+    class Overtaken(Folder):
+        def at(self, path):
+            return Overtaken(self.root / path)
+
+        def write(self, path, data, **options):
+            if path.endswith("round.json"):
+                shop.configure(mixtures={"study": {"count": 3}})
+                shop.run("mixtures")
+            return super().write(path, data, **options)
+
     shop.configure(mixtures={"study": {"count": 2}})
-    (standing,) = look(shop.fleet.section("mixtures")).standings
-    assert [run_job(standing, Request()).headline for _ in range(2)] == ["2 configs in 1 round"] * 2
+    (standing,) = look(replace(shop.fleet.section("mixtures"), output=Overtaken(shop.root / "out"))).standings
+    assert run_job(standing, Request()).headline == "3 configs in 1 round"
 
 
 def test_configs_are_restored_from_their_round_but_a_round_is_never_drawn_again(shop):
@@ -70,7 +83,7 @@ def test_configs_are_restored_from_their_round_but_a_round_is_never_drawn_again(
     shop.store().delete("out/mixtures/study/round-0001/n1.yaml")
     shop.run("mixtures")
     assert configs(shop) == first
-    shop.store().delete("out/mixtures/study/round-0001/round.json")
+    shutil.rmtree(shop.root / "out/mixtures/study/round-0001")
     assert "round.json is missing or damaged" in shop.run("mixtures")["study"].message
 
 

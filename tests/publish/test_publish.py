@@ -1,8 +1,10 @@
 import hashlib
 import io
 import os
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,7 +12,11 @@ import torch
 
 from tests.samples import finished_log, header, lines, saved, train, trained, val
 from tests.workshop import later, strict_json
-from traintender.core.runner import Fault
+from traintender.core.jobs import Request
+from traintender.core.look import look
+from traintender.core.runner import Fault, run_job
+from traintender.core.storage.folder import Folder
+from traintender.publish.catalogue import rebuild_index
 
 RUN = "psp_r50-d8.v2_200_voc"
 LOG = "20240101_120000.log.json"
@@ -67,6 +73,8 @@ def test_the_same_weights_in_another_file_format_are_the_same_version(shop):
 
 def test_a_retraining_adds_a_version(shop):
     finish(shop)
+    early = finish(shop, log="20240202_120000.log.json")
+    assert "already published for the training of 20240101_120000" in early.headline
     finish(shop, saved(trained(1)), log="20240202_120000.log.json")
     assert [model["model_time"] for model in models(shop)] == ["20240101_120000", "20240202_120000"]
     assert all(os.path.exists(model["model_path"]) for model in models(shop))
@@ -100,8 +108,9 @@ def with_a_flipped_bit():
         (with_nan, "`state_dict/0.bias` holds NaN"),
         (lambda: saved({"meta": {}, "optimizer": trained()["optimizer"]}), "no weights"),
         (lambda: saved(trained() | {"meta": Payload()}), "would run code"),
+        (lambda: saved(trained() | {"meta": {"iter": 50}}), "`meta.iter` is 50, not 200"),
     ],
-    ids=["truncated", "truncated legacy", "pointer", "flipped bit", "NaN", "no weights", "code"],
+    ids=["truncated", "truncated legacy", "pointer", "flipped bit", "NaN", "no weights", "code", "wrong step"],
 )
 def test_a_broken_checkpoint_is_refused_until_it_is_replaced(shop, make, cause):
     receipt = finish(shop, make())
@@ -159,6 +168,11 @@ def test_configs_give_the_folder_and_all_files_adds_the_resolved_config(shop):
     assert (folder / "happy.py").read_text().split("\n")[:2] == ["classes = 21", "lr = 0.1"]
     assert (folder / f"happy-{LOG[:-5]}").read_text() == "the text log"
 
+    shop.put("configs/psp/happy.py", "lr = 0.9\n")
+    finish(shop, saved(trained(1)), run="happy", log="20240202_120000.log.json", **settings)
+    rates = {path.name: path.read_text().split()[-1] for path in folder.glob("*.py")}
+    assert rates == {"happy.py": "0.9", "happy-20240101_120000.py": "0.1", "happy-20240202_120000.py": "0.9"}
+
 
 def test_deleted_files_come_back_as_they_were(shop):
     finish(shop)
@@ -193,3 +207,63 @@ def test_without_torch_the_message_names_the_extra(shop):
     assert (ended.returncode, ended.stderr) == (1, "")
     assert "needs traintender's `torch` extra" in ended.stdout
     assert shop.states("publish") == {"seg/run": "backing_off"}
+
+
+def test_damaged_weights_and_an_overwritten_index_are_mended(shop):
+    finish(shop)
+    (model,) = models(shop)
+    weights = Path(model["model_path"])
+    whole = weights.read_bytes()
+    weights.write_bytes(whole[:500] + b"damage" + whole[506:])
+    shop.put("models/models.json", {"models": []})
+    shop.run("publish")
+    assert (weights.read_bytes(), models(shop)) == (whole, [model])
+
+
+def test_lost_weights_are_not_replaced_by_other_bytes(shop):
+    finish(shop)
+    Path(models(shop)[0]["model_path"]).unlink()
+    assert "cannot be made again" in finish(shop, saved(trained() | {"meta": {"edited": True}})).headline
+    assert models(shop) == []
+
+
+def test_the_index_drops_a_model_whose_weights_are_not_whole(shop):
+    finish(shop)
+    shutil.rmtree(shop.root / "in")
+    Path(models(shop)[0]["model_path"]).write_bytes(b"cut")
+    shop.run("publish")
+    assert models(shop) == []
+
+
+def test_a_slow_writer_of_the_index_notices_a_model_published_meanwhile(shop):
+    class Overtaken(Folder):
+        def write(self, path, data, **options):
+            finish(shop, saved(trained(1)), run="second")
+            return super().write(path, data, **options)
+
+    finish(shop)
+    shop.store("models").delete("models.json")
+    rebuild_index(Overtaken(shop.root / "models"))
+    assert [model["config"] for model in models(shop)] == [RUN, "second"]
+
+
+def test_a_checkpoint_rewritten_after_it_settled_is_not_published_then(shop):
+    shop.configure(trainings={"seg": {"path": "in", "publish_to": "models"}})
+    shop.put_all("in/run", {LOG: finished_log(), "iter_200.pth": saved(trained())})
+    (standing,) = look(shop.fleet.section("publish")).standings
+    shop.put("in/run/iter_200.pth", saved(trained(1)))
+    assert "changed while it was being read" in run_job(standing, Request()).message
+    assert shop.store("models").index() == {}
+
+
+def test_an_earlier_validation_is_not_given_as_the_models(shop):
+    shop.configure(trainings={"seg": {"path": "in", "publish_to": "models"}})
+    log = lines(header(validate_every=150), train(150), val(0.4), train(200))
+    shop.put_all("in/run", {LOG: log, "iter_200.pth": saved(trained())})
+    shop.run("publish")
+    assert models(shop)[0]["results"] == {"memory": 900}
+
+
+def test_an_unreadable_log_may_hide_a_retraining_and_blocks_publishing(shop):
+    shop.put(f"in/{RUN}/20240202_120000.log.json", "not a log\n")
+    assert (finish(shop).outcome, shop.store("models").index()) == ("failed", {})

@@ -32,6 +32,11 @@ CASES = {
     "empty": ([""], ("running", 0, None, None)),
     "length unknown": ([lines(train(200), val(0.7))], ("running", 200, None, 0.7)),
     "diverged": ([lines(header(), train(100), val(0.4), train(200, NAN), val(0.0))], ("diverged", 200, 200, 0.0)),
+    "overflow in the first row": ([lines(header(), train(50, NAN))], ("running", 50, 200, None)),
+    "resumed before its first validation": (
+        [lines(header(), train(50), train(100)), lines(header(), train(150), train(200))],
+        ("running", 200, 200, None),
+    ),
     "one overflow": ([lines(header(), train(50), train(100, NAN))], ("running", 100, 200, None)),
     "recovered by resuming": (
         [
@@ -99,6 +104,7 @@ def test_a_stall_goes_by_the_step_and_not_by_the_file(shop):
     [
         ("in", {"seg/a/work", "seg/b/work/1"}),
         ("in/{run}/work", {"seg/a", "seg/b/1"}),
+        ("in/*/{run}", {"seg/work", "seg/work/1"}),
         ("in/a/work", {"seg/work"}),
     ],
 )
@@ -106,3 +112,9 @@ def test_how_runs_are_named(shop, path, names):
     shop.configure(trainings={"seg": {"path": path}}, settle="1h")
     shop.put_all("in", {"a/work/1.log.json": finished_log(), "b/work/1/1.log.json": finished_log(), "c/notes.txt": ""})
     assert set(shop.run("trainings")) == names
+
+
+def test_runs_of_one_name_are_told_apart_by_their_paths(shop):
+    shop.configure(trainings={"seg": {"path": "teams/*/{run}"}})
+    shop.put_all("teams", {f"{folder}/1.log.json": finished_log() for folder in ("x/base", "y/base", "y/other")})
+    assert set(shop.run("trainings")) == {"seg/x/base", "seg/y/base", "seg/other"}

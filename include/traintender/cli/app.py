@@ -1,15 +1,17 @@
 """The commands that need no Airflow."""
 
+import gc
 import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from traintender.cli.evals import aggregate_experiment
 from traintender.cli.run import run_pending
 from traintender.cli.terminal import console, label, plain, print_findings
 from traintender.core.documents import encode_json
-from traintender.core.errors import UsageError
+from traintender.core.errors import BadInputError, UsageError
 from traintender.core.findings import worst_first
 from traintender.core.jobs import Request
 from traintender.core.review import read_summary
@@ -81,9 +83,26 @@ def status(fleet: FleetOption, output: OutputOption = None, as_json: JsonOption 
         console().print("No open findings." if summaries else f"Nothing has run yet in {plain(loaded.output.address)}.")
 
 
+@app.command()
+def evals(
+    experiment: Annotated[str, typer.Option(help="What the result files' names say before the step.")],
+    result_dir: Annotated[str, typer.Option(help="The folder of results. The aggregate is written there.")],
+    batch_size: Annotated[int, typer.Option(help="The training's global batch size.")] = 512,
+    sequence_length: Annotated[
+        int, typer.Option("--sequence_length", "--sequence-length", help="Tokens in a sample.")
+    ] = 2048,
+    rampup_batch_size: Annotated[str, typer.Option(help="START,INCREMENT,SAMPLES, or `none`.")] = "32,32,2000000",
+) -> None:
+    """Aggregate one experiment's evals, with no fleet file."""
+    if not aggregate_experiment(experiment, result_dir, batch_size, sequence_length, rampup_batch_size):
+        raise typer.Exit(1)
+
+
 def main() -> None:
+    # Parsing makes millions of small dicts and no cycles. At its default pace, the collector adds a quarter to a pass.
+    gc.set_threshold(100_000)
     try:
         app()
-    except (UsageError, OSError) as error:
+    except (UsageError, BadInputError, OSError) as error:
         console(stderr=True).print(plain(f"Error: {error}"))
         sys.exit(2 if isinstance(error, UsageError) else 1)

@@ -22,9 +22,15 @@ def run_pending(fleet: Fleet, pipelines: Sequence[str], request: Request) -> boo
     looks = fleet.look(pipelines, request)
     tally = _run_all([standing for seen in looks for standing in seen.to_do(heed_back_off=False)], request)
     states = Counter(standing.state for seen in looks for standing in seen.standings)
-    tally.update({"up to date": states["current"], "waiting for files to settle": states["settling"]})
+    tally.update(
+        {
+            "up to date": states["current"],
+            "waiting for files to settle": states["settling"],
+            "blocked": states["blocked"],
+        }
+    )
     findings = worst_first(
-        finding for seen in looks for finding in review(seen.section).findings if request.covers(finding)
+        finding for seen in looks for finding in review(seen.section, reusing=seen).findings if request.covers(finding)
     )
 
     print_findings(findings[:_MOST_FINDINGS])

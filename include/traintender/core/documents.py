@@ -29,6 +29,13 @@ def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:20]
 
 
+def decode(data: bytes) -> str:
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise BadInputError(f"not UTF-8 text (byte {error.start}); save it as UTF-8") from error
+
+
 def parse_json(data: bytes | str) -> Any:
     try:
         return json.loads(data)
@@ -38,6 +45,8 @@ def parse_json(data: bytes | str) -> Any:
 
 def number(value: object) -> float | None:
     """The finite number that a JSON value holds, also as a string. Anything else is None."""
+    if type(value) is float:
+        return value if math.isfinite(value) else None
     if isinstance(value, bool) or not isinstance(value, int | float | str):
         return None
     try:
@@ -47,6 +56,18 @@ def number(value: object) -> float | None:
     if not math.isfinite(parsed):
         return None
     return value if isinstance(value, int) else parsed
+
+
+def whole_number(value: object) -> int | None:
+    """A count, also where it was written as `12.0`."""
+    found = number(value)
+    return int(found) if found is not None and found >= 0 and found == int(found) else None
+
+
+def section(document: object, key: str) -> dict[str, Any]:
+    """The mapping under a key, or an empty one."""
+    found = document.get(key) if isinstance(document, dict) else None
+    return found if isinstance(found, dict) else {}
 
 
 class _TextLoader(yaml.SafeLoader):

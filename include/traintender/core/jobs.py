@@ -7,14 +7,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cached_property
-from typing import Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 from traintender.core.documents import digest, encode_json
-from traintender.core.errors import BadInputError
 from traintender.core.findings import Concern, Finding
+from traintender.core.ledger import Ledger
 from traintender.core.names import safe_name, safe_path
 from traintender.core.places import Input, Places
-from traintender.core.receipts import Fingerprint, LeftOut
+from traintender.core.receipts import Fingerprint, Receipt
 from traintender.core.settings import Settings
 from traintender.core.storage.store import Store
 
@@ -37,7 +37,8 @@ class Result:
     concerns: Sequence[Concern] = ()
     outcome: Literal["done", "waiting"] = "done"
     due_at: datetime | None = None  # when to do the job again although nothing changed
-    published: Sequence[str] = ()
+    published: Mapping[str, str | None] = field(default_factory=dict)
+    facts: Mapping[str, str] = field(default_factory=dict)  # kept in the receipt, for `Pipeline.compare`
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,8 @@ class Pipeline(Generic[S]):
     looks_for: str  # for the message about a source that holds none
     find: Callable[[S, Places], Iterable[Found]]  # must stay cheap: no file is opened, nothing heavy imported
     do: Callable[["Work[S]"], Result]
+    compare: Callable[[Sequence["Done"]], Iterable[tuple["Done", Concern]]] | None = None  # what no single job can see
+    tidy: Callable[[S, Places], None] | None = None  # mends what a source's jobs share, before each review
     # Which of a job's files must have settled. With "most", a steady stream of new files cannot hold the job back.
     settles: Literal["none", "most", "all"] = "most"
     irrelevant: frozenset[str] = frozenset({"path"})  # settings that do not affect a job's result
@@ -77,6 +80,11 @@ class Request:
     runs: frozenset[str] = frozenset()
     force: bool = False
     new_round: bool = False
+
+    @property
+    def redoes(self) -> bool:
+        """Whether it also asks for jobs that are up to date."""
+        return self.force or self.new_round
 
     def covers(self, finding: Finding) -> bool:
         in_runs = not self.runs or finding.run is None or finding.run in self.runs
@@ -111,18 +119,36 @@ class Job(Generic[S]):
         return Fingerprint(settings=digest([pipeline.format_version, settings]), files=digest(files))
 
 
-class Work(Generic[S]):
+@dataclass(frozen=True)
+class Done:
+    """A job with its latest receipt, as the review sees it."""
+
+    job: Job[Any]
+    receipt: Receipt
+
+    @property
+    def label(self) -> str:
+        return "/".join(filter(None, (self.job.source, self.job.run)))
+
+
+class Work(Ledger, Generic[S]):
     """A job in progress: its inputs, and a record of what it wrote and left out."""
 
-    def __init__(self, job: Job[S], request: Request, now: datetime, intact: Mapping[str, str]) -> None:
+    def __init__(
+        self, job: Job[S], request: Request, now: datetime, earlier: Receipt | None, intact: Mapping[str, str]
+    ) -> None:
+        super().__init__()
         self.job = job
         self.request = request
         self.now = now
         self.settings = job.section.sources[job.source]
         self.files = job.found.files
         self.outputs: dict[str, str] = {}
-        self.left_out = [LeftOut(path=file.path, reason="still being written") for file in job.unsettled]
+        self.earlier = earlier
+        self.was_denied = False
         self._intact = intact
+        for file in job.unsettled:
+            self.leave_out(file, "still being written")
 
     def write(self, path: str, data: bytes) -> None:
         self.outputs[path] = self.job.folder.write(path, data)
@@ -130,39 +156,23 @@ class Work(Generic[S]):
     def write_report(self, path: str, report: Mapping[str, object]) -> None:
         self.write(path, encode_json({"format_version": self.job.section.pipeline.format_version, **report}))
 
+    @contextmanager
+    def reading(self, file: Input) -> Iterator[None]:
+        """Also go on without a file that may not be read, unless the present outputs would lose its data."""
+        try:
+            with super().reading(file):
+                yield
+        except PermissionError as error:
+            if error.filename != file.address or (self.earlier and file.path in self.earlier.inputs):
+                raise
+            self.was_denied = True
+            self.leave_out(file, "permission denied", unreadable=True)
+
     def keep(self, path: str) -> bool:
         """Carry an output over from the last receipt, if it is still as that describes it."""
         if path in self._intact:
             self.outputs[path] = self._intact[path]
         return path in self._intact
-
-    def leave_out(self, file: Input, reason: str, *, unreadable: bool = False) -> None:
-        self.left_out.append(LeftOut(path=file.path, reason=reason, unreadable=unreadable))
-
-    @contextmanager
-    def reading(self, file: Input) -> Iterator[None]:
-        """Note a file as unreadable and go on, if the block finds fault with it."""
-        try:
-            yield
-        except BadInputError as error:
-            self.leave_out(file, str(error), unreadable=True)
-
-    def nothing_usable(self) -> BadInputError:
-        """The error for a job that has no result to write."""
-        message = f"found no usable {self.job.section.pipeline.looks_for} in {self.files[0].store.address}"
-        if self.left_out:
-            first = max(self.left_out, key=lambda item: item.unreadable)
-            message += f" ({first.path}: {first.reason})"
-        return BadInputError(message)
-
-
-@contextmanager
-def blaming(file: Input) -> Iterator[None]:
-    """Put the file's address in front of what the block finds wrong with it."""
-    try:
-        yield
-    except BadInputError as error:
-        raise BadInputError(f"{file.address}: {error}") from error
 
 
 def by_run(files: Iterable[Input], needs: Sequence[Input] = ()) -> list[Found]:

@@ -1,6 +1,5 @@
 """One look at a pipeline's sources: which jobs exist, and which of them have no matching receipt. Writes nothing."""
 
-import posixpath
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -8,15 +7,17 @@ from typing import Any, Literal
 
 from traintender.core.errors import BadInputError
 from traintender.core.findings import Concern, Finding
-from traintender.core.jobs import Found, Job, Request, Section
+from traintender.core.jobs import Job, Request, Section
 from traintender.core.receipts import ATTEMPT, RECEIPT, Attempt, LeftOut, Receipt, recall
 from traintender.core.storage.bucket import Bucket
-from traintender.core.storage.store import Entry, Store
+from traintender.core.storage.store import Entry
 
-# A settled file waits this many settling times for the rest of its job's files.
+# A settled file waits this many settling times for the rest of its job's files. It waits longer where going on
+# would take a file that is being rewritten out of the outputs for a while.
 PATIENCE = 3
+PATIENCE_WITH_REWRITES = 20
 
-State = Literal["pending", "current", "settling", "backing_off", "set_aside"]
+State = Literal["pending", "current", "settling", "blocked", "backing_off", "set_aside"]
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,14 @@ class Standing:
         return self.receipt.left_out if self.receipt and self.state == "current" else []
 
 
+@dataclass(frozen=True)
+class _Survey:
+    """What one listing of a source showed."""
+
+    jobs: list[Job[Any]] | None  # None: they cannot be told
+    concerns: list[Concern]
+
+
 @dataclass
 class Look:
     section: Section[Any]
@@ -43,6 +52,7 @@ class Look:
     standings: list[Standing] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)  # about whole sources
     unseen: set[str] = field(default_factory=set)  # sources whose jobs could not be told
+    surveys: dict[str, _Survey] = field(default_factory=dict)
 
     def to_do(self, *, heed_back_off: bool) -> list[Standing]:
         """The pending jobs. Those that have killed a worker come last, where they hold up no other."""
@@ -56,37 +66,42 @@ class Look:
         return isinstance(self.section.output, Bucket) or any(str(value).startswith("s3://") for value in settings)
 
 
-def look(section: Section[Any], request: Request | None = None, now: datetime | None = None) -> Look:
+def look(
+    section: Section[Any], request: Request | None = None, now: datetime | None = None, *, reusing: Look | None = None
+) -> Look:
+    """With `reusing`, sources that an earlier look listed are not listed again; receipts and outputs always are."""
     request = request or Request()
     seen = Look(section, now or datetime.now(UTC))
     sources = [source for source in section.sources if not request.sources or source in request.sources]
     outputs = section.folder.index() if sources else {}
     for source in sources:
-        jobs, destinations, concerns = _survey(section, source)
-        seen.findings += [concern.about(section.pipeline.name, source, None, seen.now) for concern in concerns]
-        if jobs is None:
+        survey = seen.surveys[source] = (reusing and reusing.surveys.get(source)) or _survey(section, source, seen.now)
+        try:
+            published = {
+                store: store.index() for store in {job.found.destination for job in survey.jobs or ()} if store
+            }
+        except OSError as error:
+            survey, published = _Survey(None, [Concern("source_unreachable", "critical", str(error))]), {}
+        seen.findings += [concern.about(section.pipeline.name, source, None, seen.now) for concern in survey.concerns]
+        if survey.jobs is None:
             seen.unseen.add(source)
-            continue
-        for found in jobs:
-            if not request.runs or found.run in request.runs:
-                job = _without_unsettled(Job(section, source, found), seen.now)
-                published = destinations[found.destination] if found.destination else {}
-                seen.standings.append(_stand(job, request, seen.now, outputs, published))
+        for job in survey.jobs or ():
+            if not request.runs or job.run in request.runs:
+                there = published[job.found.destination] if job.found.destination else {}
+                seen.standings.append(_stand(job, request, seen.now, outputs, there, partial=bool(survey.concerns)))
     return seen
 
 
-def _survey(
-    section: Section[Any], source: str
-) -> tuple[list[Found] | None, dict[Store, dict[str, Entry]], list[Concern]]:
-    """A source's jobs (None if they cannot be told), what their destinations hold, and what is wrong with it."""
+def _survey(section: Section[Any], source: str, now: datetime) -> _Survey:
     places, settings = replace(section.places), section.sources[source]
     try:
-        jobs = list(section.pipeline.find(settings, places))
-        destinations = {store: store.index() for store in {job.destination for job in jobs} if store}
+        jobs = [
+            _without_unsettled(Job(section, source, found), now) for found in section.pipeline.find(settings, places)
+        ]
     except FileNotFoundError as error:
-        return None, {}, [Concern("source_missing", "warning", f"{error.filename} does not exist")]
+        return _Survey(None, [Concern("source_missing", "warning", f"{error.filename} does not exist")])
     except (OSError, BadInputError) as error:
-        return None, {}, [Concern("source_unreachable", "critical", str(error))]
+        return _Survey(None, [Concern("source_unreachable", "critical", str(error))])
     concerns = [
         Concern("unreadable_folder", "warning", f"{folder}: permission denied; its files are left out", folder)
         for folder in places.denied
@@ -94,7 +109,7 @@ def _survey(
     if not jobs:
         where = places.store(settings.path).address
         concerns.append(Concern("source_empty", "warning", f"found no {section.pipeline.looks_for} at {where}"))
-    return jobs or None, destinations, concerns
+    return _Survey(jobs or None, concerns)
 
 
 def _without_unsettled(job: Job[Any], now: datetime) -> Job[Any]:
@@ -111,40 +126,55 @@ def _without_unsettled(job: Job[Any], now: datetime) -> Job[Any]:
 
 
 def _stand(
-    job: Job[Any], request: Request, now: datetime, outputs: Mapping[str, Entry], published: Mapping[str, Entry]
+    job: Job[Any],
+    request: Request,
+    now: datetime,
+    outputs: Mapping[str, Entry],
+    published: Mapping[str, Entry],
+    *,
+    partial: bool,
 ) -> Standing:
-    folder = job.name
-
-    def entry(path: str) -> Entry | None:
-        return outputs.get(posixpath.join(folder, path))
-
-    receipt = recall(Receipt, job.section.folder, entry(RECEIPT))
-    attempt = recall(Attempt, job.section.folder, entry(ATTEMPT))
+    """`partial` says that the source's listing lacks folders that could not be entered."""
+    folder, store = job.name, job.section.folder
+    try:
+        receipt = recall(Receipt, store, outputs.get(f"{folder}/{RECEIPT}"))
+        attempt = recall(Attempt, store, outputs.get(f"{folder}/{ATTEMPT}"))
+    except PermissionError:  # left by another user; the job's own writes replace it, or fail for this job alone
+        receipt = attempt = None
     recorded = receipt.outputs if receipt else {}
-    intact = {
-        path: version for path, version in recorded.items() if (there := entry(path)) and there.version == version
-    }
-    forced = (request.force or request.new_round) and not (receipt and receipt.pass_id == request.id)
-    reason = "forced" if forced else _why_pending(job, receipt, attempt, now, intact, published)
+    intact = {path: version for path, version in recorded.items() if _is(outputs.get(f"{folder}/{path}"), version)}
+    lost = sorted(recorded.keys() - intact.keys())
+    lost += [
+        path
+        for path, version in (receipt.published if receipt else {}).items()
+        if not _is(published.get(path), version)
+    ]
+    forced = request.redoes and not (receipt and receipt.pass_id == request.id)
+    reason = "forced" if forced else _why_pending(job, receipt, attempt, now, lost)
 
     state: State = "pending"
-    if job.unsettled and not (reason and _may_go_on(job, receipt, now, forced=forced)):
+    if job.unsettled and not (reason and _may_go_on(job, receipt, now, urgent=forced or bool(lost))):
         state, reason = "settling", f"{job.unsettled[0].path} is still being written"
     elif reason is None:
         state, reason = "current", "nothing is new"
+    elif partial and _vanished(job, receipt):
+        state, reason = "blocked", "files that its outputs derive from may lie in a folder that cannot be read"
     elif attempt and attempt.fingerprint == job.fingerprint and now < attempt.retry_at and not forced:
         state = "set_aside" if attempt.is_killer else "backing_off"
         reason = "it keeps killing its worker" if attempt.is_killer else str(attempt.fault)
     return Standing(job, state, reason, receipt, attempt, intact)
 
 
+def _is(entry: Entry | None, version: str | None) -> bool:
+    return entry is not None and version in (None, entry.version)
+
+
+def _vanished(job: Job[Any], receipt: Receipt | None) -> bool:
+    return receipt is not None and not {file.path for file in (*job.found.files, *job.unsettled)} >= set(receipt.inputs)
+
+
 def _why_pending(
-    job: Job[Any],
-    receipt: Receipt | None,
-    attempt: Attempt | None,
-    now: datetime,
-    intact: Mapping[str, str],
-    published: Mapping[str, Entry],
+    job: Job[Any], receipt: Receipt | None, attempt: Attempt | None, now: datetime, lost: list[str]
 ) -> str | None:
     if receipt is None:
         return "it is new"
@@ -152,19 +182,21 @@ def _why_pending(
         return "its settings changed"
     if receipt.fingerprint.files != job.fingerprint.files:
         return "its files changed"
-    if lost := (receipt.outputs.keys() - intact.keys()) | {path for path in receipt.published if path not in published}:
-        return f"its output {min(lost)} was changed or deleted"
+    if lost:
+        return f"its output {lost[0]} was changed or deleted"
     if receipt.due_at and receipt.due_at <= now:
         return "it is due"
     return "its last attempt did not finish" if attempt else None
 
 
-def _may_go_on(job: Job[Any], receipt: Receipt | None, now: datetime, *, forced: bool) -> bool:
+def _may_go_on(job: Job[Any], receipt: Receipt | None, now: datetime, *, urgent: bool) -> bool:
     """Whether to do a job with its settled files alone."""
     if job.section.pipeline.settles == "all" or not job.found.files or set(job.unsettled) & set(job.found.needs):
         return False
-    if forced or (receipt and receipt.fingerprint.settings != job.fingerprint.settings):
+    rewritten = receipt is not None and not {file.path for file in job.unsettled}.isdisjoint(receipt.inputs)
+    reconfigured = receipt is not None and receipt.fingerprint.settings != job.fingerprint.settings
+    if not rewritten and (urgent or reconfigured or _vanished(job, receipt)):
         return True
-    overdue = (now - PATIENCE * job.section.settle).timestamp()
+    overdue = (now - (PATIENCE_WITH_REWRITES if rewritten else PATIENCE) * job.section.settle).timestamp()
     reported = receipt.newest_input if receipt else 0.0
     return any(reported < file.entry.changed <= overdue for file in job.found.files)

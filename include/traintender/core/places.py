@@ -16,6 +16,10 @@ from traintender.core.storage.store import Entry, Store
 _LEFTOVER = re.compile(r"(^|/)(\.(?!hydra(/|$))|__MACOSX(/|$))|(\.(tmp|part|partial|crdownload|swp|bak)|~)$", re.I)
 
 
+def is_leftover(path: str) -> bool:
+    return _LEFTOVER.search(path) is not None
+
+
 @dataclass(frozen=True, slots=True)
 class Input:
     """A file that a source's path matched."""
@@ -45,6 +49,7 @@ class Places:
     base: Path  # relative paths start here
     connect: Connect
     written: tuple[str, ...] = ()  # where traintender writes; listings leave these out
+    reserved: tuple[str, ...] = ()  # the same, and no source may lie inside them
     denied: list[str] = field(default_factory=list, init=False)  # folders that listings could not enter
 
     def store(self, path: str) -> Store:
@@ -68,13 +73,24 @@ class Places:
         if not wild and (only := self.file(path)):
             return [only]
         store, pattern = self.store(fixed), Pattern(wild)
-        without = [self.store(target) for target in self.written]
-        if store in without and not wild:
-            raise BadInputError(f"{store.address} is also where traintender writes; give outputs a folder of their own")
-        listing = store.walk(lambda folder: not _LEFTOVER.search(folder) and pattern.may_match_below(folder), without)
+        without = [self.store(target) for target in (*self.written, *self.reserved)]
+        for own in (self.store(target).address for target in self.reserved):
+            if f"{store.address}/".startswith(f"{own}/"):
+                raise BadInputError(f"{own} is where traintender writes; give `output` a folder of its own")
+        listing = store.walk(lambda folder: not is_leftover(folder) and pattern.may_match_below(folder), without)
         self.denied += [store.address_of(folder) for folder in listing.denied]
-        return [
+        found = [
             Input(store, entry, match)
             for entry in listing.entries
-            if (match := pattern.match(entry.path)) and not _LEFTOVER.search(entry.path)
+            if (match := pattern.match(entry.path)) and not is_leftover(entry.path)
         ]
+        return _once_each(found, listing.aliases) if listing.aliases else found
+
+
+def _once_each(files: list[Input], aliases: dict[str, str]) -> list[Input]:
+    """Of the paths that lead to one file, keep the most direct."""
+    chosen: dict[tuple[str, str], Input] = {}
+    for file in sorted(files, key=lambda file: posixpath.dirname(file.path) in aliases):
+        folder = posixpath.dirname(file.path)
+        chosen.setdefault((aliases.get(folder, folder), file.name), file)
+    return sorted(chosen.values(), key=lambda file: file.path)

@@ -34,6 +34,7 @@ class Receipt(Record):
     source: str
     run: str | None
     fingerprint: Fingerprint
+    inputs: list[str]  # the files that the outputs derive from
     newest_input: float  # when the last of the job's files changed, in seconds since 1970
     pass_id: str
     done_at: datetime
@@ -41,9 +42,11 @@ class Receipt(Record):
     outcome: Outcome
     headline: str
     outputs: dict[str, str]  # version by path, in the job's folder
-    published: list[str]  # paths in the job's destination
+    published: dict[str, str | None]  # the same in its destination; None for a file that other jobs write too
     findings: list[Finding]
     left_out: list[LeftOut]
+    notes: list[str]
+    facts: dict[str, str]
 
 
 class Attempt(Record):

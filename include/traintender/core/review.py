@@ -1,17 +1,20 @@
 """The review: one summary per pipeline, from its receipts and from what no single job can see."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 from traintender.core.documents import Record
 from traintender.core.findings import Concern, Finding, keep_since, worst_first
-from traintender.core.jobs import Section
+from traintender.core.jobs import Done, Section
 from traintender.core.look import Look, Standing, look
 from traintender.core.receipts import Outcome, recall
+
+_UNTIDY = "index_outdated"
 
 # Kinds of finding that mean that work was not done, as against news about the fleet.
 UNDONE = frozenset(
     {
+        _UNTIDY,
         "job_failed",
         "job_fault",
         "job_kills_worker",
@@ -42,10 +45,20 @@ class Summary(Record):
     findings: list[Finding]
 
 
-def review(section: Section[Any], now: datetime | None = None) -> Summary:
-    summary = _summarize(look(section, now=now), read_summary(section))
+def review(section: Section[Any], now: datetime | None = None, *, reusing: Look | None = None) -> Summary:
+    untidy = [finding for source in section.sources for finding in _tidy(section, source, now or datetime.now(UTC))]
+    summary = _summarize(look(section, now=now, reusing=reusing), read_summary(section), untidy)
     section.output.write(_path(section), summary.encode())
     return summary
+
+
+def _tidy(section: Section[Any], source: str, now: datetime) -> list[Finding]:
+    try:
+        if section.pipeline.tidy:
+            section.pipeline.tidy(section.sources[source], section.places)
+    except OSError as error:
+        return [Concern(_UNTIDY, "warning", str(error)).about(section.pipeline.name, source, None, now)]
+    return []
 
 
 def read_summary(section: Section[Any]) -> Summary | None:
@@ -55,7 +68,7 @@ def read_summary(section: Section[Any]) -> Summary | None:
 def is_outdated(seen: Look) -> bool:
     """Whether a review would change the stored summary."""
     stored = read_summary(seen.section)
-    fresh = _summarize(seen, stored)
+    fresh = _summarize(seen, stored, [one for one in stored.findings if one.kind == _UNTIDY] if stored else [])
     return (fresh.jobs, fresh.findings) != ((stored.jobs, stored.findings) if stored else ([], []))
 
 
@@ -63,23 +76,29 @@ def _path(section: Section[Any]) -> str:
     return f"summaries/{section.pipeline.name}.json"
 
 
-def _summarize(seen: Look, earlier: Summary | None) -> Summary:
+def _summarize(seen: Look, earlier: Summary | None, untidy: list[Finding]) -> Summary:
     """A job that a good listing lacks is retired by not being mentioned. One in an unseen source stays as it was."""
     earlier_jobs, earlier_findings = (earlier.jobs, earlier.findings) if earlier else ([], [])
     jobs = [line for line in earlier_jobs if line.source in seen.unseen]
     findings = [
         finding
         for finding in earlier_findings
-        if finding.source in seen.unseen and not finding.kind.startswith(("source_", "unreadable_folder"))
+        if finding.source in seen.unseen and not finding.kind.startswith(("source_", "unreadable_folder", _UNTIDY))
     ]
-    findings += seen.findings
+    findings += seen.findings + untidy
     for standing in seen.standings:
         findings += _attempt_findings(standing)
         if receipt := standing.receipt:
             findings += receipt.findings
             jobs.append(JobLine(folder=standing.job.name, **receipt.model_dump(include=set(JobLine.model_fields))))
+    pipeline = seen.section.pipeline
+    if pipeline.compare:
+        compared = pipeline.compare([Done(one.job, one.receipt) for one in seen.standings if one.receipt])
+        findings += [
+            concern.about(pipeline.name, done.job.source, done.job.run, seen.now) for done, concern in compared
+        ]
     return Summary(
-        pipeline=seen.section.pipeline.name,
+        pipeline=pipeline.name,
         reviewed_at=seen.now,
         jobs=sorted(jobs, key=lambda line: line.folder),
         findings=worst_first(keep_since(findings, earlier_findings)),

@@ -3,7 +3,7 @@
 import logging
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from traintender.core.errors import BadInputError
@@ -13,6 +13,9 @@ from traintender.core.look import Standing
 from traintender.core.receipts import ATTEMPT, RECEIPT, Attempt, Outcome, Receipt
 
 log = logging.getLogger(__name__)
+
+# A change of permissions alters no fingerprint, so only trying again shows it.
+_DENIED_RETRY = timedelta(minutes=10)
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,7 @@ def _note(job: Job[Any], attempt: Attempt) -> None:
 
 def _do(standing: Standing, request: Request, now: datetime) -> Receipt:
     job, pipeline = standing.job, standing.job.section.pipeline
-    work = Work(job, request, now, standing.intact)
+    work = Work(job, request, now, standing.receipt, standing.intact)
     outcome: Outcome
     try:
         result = pipeline.do(work)
@@ -67,19 +70,23 @@ def _do(standing: Standing, request: Request, now: datetime) -> Receipt:
         if item.unreadable
     ]
     findings = [concern.about(pipeline.name, job.source, job.run, now) for concern in concerns]
+    unused = {item.path for item in work.left_out}
     return Receipt(
         pipeline=pipeline.name,
         source=job.source,
         run=job.run,
         fingerprint=job.fingerprint,
+        inputs=[file.path for file in work.files if file.path not in unused] if outcome == "done" else [],
         newest_input=max((file.entry.changed for file in work.files), default=0.0),
         pass_id=request.id,
         done_at=now,
-        due_at=result.due_at,
+        due_at=min(filter(None, (result.due_at, now + _DENIED_RETRY if work.was_denied else None)), default=None),
         outcome=outcome,
         headline=result.headline,
         outputs=work.outputs,
-        published=list(result.published),
+        published=dict(result.published),
         findings=keep_since(findings, standing.receipt.findings if standing.receipt else []),
         left_out=work.left_out,
+        notes=work.notes,
+        facts=dict(result.facts),
     )

@@ -1,18 +1,70 @@
-"""From each checkpoint's scores to one curve per task and metric."""
+"""From a run's files to its aggregate, as JSON and CSV, with what is wrong in it."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
 
-from traintender.evals.harness import Scores
+from pydantic_core import to_json
+
+from traintender.core.findings import Concern, Severity
+from traintender.core.ledger import Ledger
+from traintender.core.names import counted
+from traintender.core.places import Input
+from traintender.core.tables import encode_csv
+from traintender.evals.gather import gather
+from traintender.evals.merge import merge
+from traintender.evals.metrics import watched_metrics
+from traintender.evals.records import Curves
+from traintender.evals.settings import EvalSettings
+
+FORMAT_VERSION = 1
+
+_SEVERITY: dict[str, Severity] = {"eval_drop": "critical", "eval_decline": "warning", "eval_jump": "warning"}
 
 
-def curves(by_step: Mapping[int, Scores]) -> dict[str, dict[str, list[float | None]]]:
-    """Every list has one value for each step in order, which is None where that step lacks the metric."""
-    results: dict[str, dict[str, list[float | None]]] = {}
-    for position, step in enumerate(sorted(by_step)):
-        for task, metrics in by_step[step].items():
-            for metric, value in metrics.items():
-                lists = results.setdefault(task, {})
-                if metric not in lists:
-                    lists[metric] = [None] * len(by_step)
-                lists[metric][position] = value
-    return {task: results[task] for task in sorted(results)}
+@dataclass(frozen=True)
+class Aggregate:
+    curves: Curves
+    files: dict[str, bytes]  # by the ending of their names
+    concerns: list[Concern]
+
+    @property
+    def headline(self) -> str:
+        steps, tasks = self.curves.steps, len(self.curves.results) - len(self.curves.groups)
+        return f"{counted(len(steps), 'checkpoint')} up to step {steps[-1]:,}, {counted(tasks, 'task')}"
+
+
+def aggregate(files: Sequence[Input], settings: EvalSettings, ledger: Ledger) -> Aggregate:
+    from traintender.evals.regressions import inspect
+
+    placed = gather(files, settings.step, ledger)
+    if not placed:
+        raise ledger.nothing_usable("eval results", files[0].store)
+    curves, concerns = merge(placed, settings, ledger)
+    watched = watched_metrics(curves, settings.higher_is_better)
+    episodes, noise = inspect(curves, watched, settings.thresholds)
+    report = {
+        "format_version": FORMAT_VERSION,
+        "tokens": curves.tokens,
+        "checkpoints": curves.steps,
+        "results": curves.results,
+        "model": curves.model,
+        "shots": curves.shots,
+        "groups": sorted(curves.groups),
+        "watched": {task: {**one._asdict(), "noise": noise.get(task)} for task, one in watched.items()},
+        "findings": [asdict(episode) for episode in episodes],
+    }
+    concerns += [
+        Concern(episode.kind, _SEVERITY[episode.kind], episode.message, str(episode.step), episode.step)
+        for episode in episodes
+        if episode.recovered_at is None
+    ]
+    return Aggregate(curves, {"_agg.json": to_json(report, indent=2) + b"\n", "_agg.csv": _csv(curves)}, concerns)
+
+
+def _csv(curves: Curves) -> bytes:
+    columns = {
+        f"{task}/{metric}": values for task, metrics in curves.results.items() for metric, values in metrics.items()
+    }
+    # The rows hold numbers only, and the csv module would spend ten times as long on formatting them.
+    rows = to_json(list(zip(curves.steps, curves.tokens, *columns.values(), strict=True)))
+    return encode_csv([["step", "tokens", *columns]]) + rows[2:-2].replace(b"],[", b"\n").replace(b"null", b"") + b"\n"

@@ -1,26 +1,45 @@
-"""Training steps to tokens, by Megatron's batch ramp-up, in integer arithmetic."""
+"""Training steps to consumed samples, by Megatron's batch schedules, in integer arithmetic."""
 
-from typing import NamedTuple
+import re
+from collections.abc import Sequence
+from decimal import Decimal
+from itertools import pairwise
+
+Stage = tuple[int, int]  # from this many consumed samples on, this batch size
+
+_SUFFIXES = {"": 1, "K": 10**3, "M": 10**6, "B": 10**9, "T": 10**12}
 
 
-class RampUp(NamedTuple):
-    start: int
-    increment: int
-    samples: int
+def ramp_up(start: int, increment: int, samples: int, batch_size: int) -> list[Stage]:
+    """With c samples consumed, the batch is start + increment * floor(c * increments / samples)."""
+    increments = (batch_size - start) // increment
+    return [
+        (0, start),
+        *((_divide_up(k * samples, increments), start + k * increment) for k in range(1, increments + 1)),
+    ]
 
 
-def consumed_samples(step: int, batch_size: int, rampup: RampUp | None) -> int:
-    """Samples consumed by the first `step` steps."""
+def step_schedule(text: str, sequence_length: int) -> list[Stage]:
+    """Read `0:768 250B:1536`. Like Megatron, round each threshold of tokens down to whole samples."""
+    stages = []
+    for entry in text.upper().replace(",", " ").split():
+        found = re.fullmatch(r"(\d+(?:\.\d+)?)([KMBT]?):(\d+(?:\.\d+)?)([KMBT]?)", entry)
+        if found is None or (batch := int(Decimal(found[3]) * _SUFFIXES[found[4]])) < 1:
+            raise ValueError("`batch_schedule` must be pairs of tokens and batch size, such as `0:768 250B:1536`")
+        stages.append((int(Decimal(found[1]) * _SUFFIXES[found[2]]) // sequence_length, batch))
+    stages.sort()
+    if not stages or stages[0][0] or any(first[0] == second[0] for first, second in pairwise(stages)):
+        raise ValueError("`batch_schedule` must start at 0 tokens, and name no threshold twice")
+    return stages
+
+
+def consumed_samples(step: int, stages: Sequence[Stage]) -> int:
     consumed = 0
-    if rampup:
-        increments = (batch_size - rampup.start) // rampup.increment
-        while step and increments and (stage := consumed * increments // rampup.samples) < increments:
-            batch = rampup.start + rampup.increment * stage
-            stage_end = _divide_up((stage + 1) * rampup.samples, increments)
-            taken = min(step, _divide_up(stage_end - consumed, batch))
-            consumed += taken * batch
-            step -= taken
-    return consumed + step * batch_size
+    for (_, batch), (end, _) in pairwise(stages):
+        taken = min(step, max(0, _divide_up(end - consumed, batch)))
+        consumed += taken * batch
+        step -= taken
+    return consumed + step * stages[-1][1]
 
 
 def _divide_up(dividend: int, divisor: int) -> int:

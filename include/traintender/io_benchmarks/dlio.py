@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from traintender.core.documents import digest, number, parse_json, parse_yaml
+from traintender.core.documents import digest, number, parse_json, parse_yaml, section, whole_number
 from traintender.core.errors import BadInputError
 
 # Where the data lay says nothing about the workload, and repeats often differ in it.
@@ -35,7 +35,7 @@ class Config:
 def read_summary(data: bytes) -> Summary | None:
     """None for a summary of anything but a training benchmark."""
     document = parse_json(data)
-    metric = _section(document, "metric")
+    metric = section(document, "metric")
     if not any(key.startswith("train_") for key in metric):
         return None
 
@@ -53,14 +53,14 @@ def read_summary(data: bytes) -> Summary | None:
         return [required(key, value) for value in metric[key]]
 
     return Summary(
-        accelerators=_count(document.get("num_accelerators")),
+        accelerators=whole_number(document.get("num_accelerators")),
         seconds=_elapsed(document),
         au_by_epoch=by_epoch("train_au_percentage"),
         samples_per_second_by_epoch=by_epoch("train_throughput_samples_per_second"),
         au_percent=mean("train_au_mean_percentage"),
         samples_per_second=mean("train_throughput_mean_samples_per_second"),
         mib_per_second=mean("train_io_mean_MB_per_second"),
-        files=_count(document.get("num_files_train")),
+        files=whole_number(document.get("num_files_train")),
     )
 
 
@@ -70,24 +70,24 @@ def read_epoch_seconds(data: bytes) -> list[float]:
         raise BadInputError("expected an entry for each epoch")
     seconds = []
     for epoch in range(1, len(document) + 1):
-        if (duration := number(_section(document, str(epoch)).get("duration"))) is None:
+        if (duration := number(section(document, str(epoch)).get("duration"))) is None:
             raise BadInputError(f"epoch {epoch} has no `duration`")
         seconds.append(duration)
     return seconds
 
 
 def read_config(data: bytes) -> Config:
-    workload = _section(parse_yaml(data), "workload")
+    workload = section(parse_yaml(data), "workload")
     if not workload:
         raise BadInputError("it has no `workload` section")
-    name = _section(workload, "model").get("name", workload.get("model"))
-    threshold = number(_section(workload, "metric").get("au"))
-    reader = _section(workload, "reader")
+    name = section(workload, "model").get("name", workload.get("model"))
+    threshold = number(section(workload, "metric").get("au"))
+    reader = section(workload, "reader")
     return Config(
         identity=digest(_normalised(workload)),
         workload=name if isinstance(name, str) else None,
-        batch_size=_count(reader.get("batch_size")),
-        read_threads=_count(reader.get("read_threads")),
+        batch_size=whole_number(reader.get("batch_size")),
+        read_threads=whole_number(reader.get("read_threads")),
         au_threshold_percent=None if threshold is None else round(threshold * 100, 10),
     )
 
@@ -96,16 +96,6 @@ def _normalised(value: Any) -> Any:
     if isinstance(value, dict):
         return {str(key): _normalised(item) for key, item in value.items() if key not in _PLACES}
     return value if number(value) is None else number(value)
-
-
-def _section(document: Any, key: str) -> dict[str, Any]:
-    section = document.get(key) if isinstance(document, dict) else None
-    return section if isinstance(section, dict) else {}
-
-
-def _count(value: object) -> int | None:
-    found = number(value)
-    return None if found is None else int(found)
 
 
 def _elapsed(document: dict[str, Any]) -> float | None:

@@ -35,7 +35,7 @@ def do(work: Work[BenchmarkSettings]) -> Result:
     runs = [run for folder, files in folders.items() if (run := _read_run(work, folder, files))]
     if not runs:
         if any(item.unreadable for item in work.left_out):
-            raise work.nothing_usable()
+            raise work.nothing_usable("DLIO results", work.files[0].store)
         return Result("no finished training benchmark yet", outcome="waiting")
     measured = setups(runs)
     work.write_report("report.json", {"setups": [asdict(setup) for setup in measured]})

@@ -5,7 +5,8 @@ import re
 from contextlib import suppress
 
 from traintender.core.errors import UnavailableError
-from traintender.core.jobs import Found, Pipeline, Result, Work, blaming
+from traintender.core.jobs import Found, Pipeline, Result, Work
+from traintender.core.ledger import blaming
 from traintender.core.names import counted
 from traintender.core.places import Places
 from traintender.core.receipts import recall
@@ -60,7 +61,8 @@ def _claim(number: int) -> str:
 def _read_rounds(work: Work[MixtureSettings]) -> list[Round]:
     study = work.job.folder
     listing = study.index()
-    numbers = [int(found[1]) for path in listing if (found := re.fullmatch(r"round-(\d+)/[^.].*", path))]
+    known = (*listing, *(work.earlier.outputs if work.earlier else ()))
+    numbers = [int(found[1]) for path in known if (found := re.fullmatch(r"round-(\d+)/[^.].*", path))]
     rounds = []
     for number in range(1, max(numbers, default=0) + 1):
         entry = listing.get(_claim(number)) or study.stat(_claim(number))

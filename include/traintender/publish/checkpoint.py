@@ -1,6 +1,7 @@
 """Loads an OpenMMLab checkpoint without running code from it, checks it, and drops the optimizer."""
 
 import copy
+import errno
 import hashlib
 import pickle
 import re
@@ -59,8 +60,12 @@ def _load(path: Path) -> Any:
                     raise BadInputError(f"it is damaged: `{damaged}` fails its checksum")
         with torch.serialization.safe_globals(_numpy_data()):
             return torch.load(path, map_location="cpu", weights_only=True, mmap=is_zip)
-    except (OSError, MemoryError, BadInputError):
+    except (MemoryError, BadInputError):
         raise
+    except OSError as error:
+        if error.errno != errno.EINVAL:  # a seek to where a damaged zip directory points
+            raise
+        raise BadInputError("it is truncated or damaged") from error
     except (zipfile.BadZipFile, zlib.error, EOFError) as error:
         raise BadInputError("it is truncated or damaged") from error
     except Exception as error:  # damaged pickles fail in every way that there is

@@ -55,16 +55,26 @@ def do(work: Work[TrainingSettings]) -> Result:
     config = configs[0] if configs else None
     name = file_name(posixpath.basename(run))
     companions = {safe_name(f"{name}-{log.name}"): log.read()}
+    resolved = None
     if settings.publish_all_files:
         if text_log := files.get(log.name.removesuffix(".json")):
             companions[safe_name(f"{name}-{text_log.name}")] = text_log.read()
         if config:
-            companions[safe_name(config.name)] = _resolve(config)
+            resolved = companions[safe_name(f"{name}-{log.name.removesuffix('.log.json')}.py")] = _resolve(config)
     manifest, paths = publish(Model(run, progress, files[final], log, config, companions), destination, work.now)
+    if config and resolved:
+        destination.write(f"{posixpath.dirname(manifest.file)}/{safe_name(config.name)}", resolved)
     rebuild_index(destination)
     address = destination.address_of(manifest.file)
     work.write_report("report.json", {**manifest.model_dump(mode="json"), "model_path": address})
-    return Result(f"published {address}", published=[*paths, INDEX])
+    versions = {path: entry.version if (entry := destination.stat(path)) else None for path in paths}
+    return Result(f"published {address}", published={**versions, INDEX: None})
+
+
+def tidy(settings: TrainingSettings, places: Places) -> None:
+    destination = places.store(str(settings.publish_to))
+    if destination.stat(INDEX):
+        rebuild_index(destination)
 
 
 def _held(kind: str, message: str) -> Result:
@@ -90,6 +100,7 @@ PUBLISH = Pipeline(
     LOOKS_FOR,
     find,
     do,
+    tidy=tidy,
     settles="all",
     irrelevant=frozenset({"path", "stall_after", "give_up_after"}),
     batch_size=10,

@@ -10,8 +10,9 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from traintender.core.documents import number, section
 from traintender.core.errors import BadInputError, missing_extra
-from traintender.core.jobs import blaming
+from traintender.core.ledger import blaming
 from traintender.core.names import safe_name, safe_path
 from traintender.core.places import Input
 from traintender.core.storage.store import Store
@@ -62,11 +63,12 @@ def publish(model: Model, destination: Store, now: datetime) -> tuple[Manifest, 
 
     with blaming(model.checkpoint), model.checkpoint.store.on_disk(model.checkpoint.path) as original:
         pruned = prune(original)
-        manifest_path = f"{model.stem}-{pruned.tensor_digest[:16]}{MANIFEST_SUFFIX}"
-        entry = destination.stat(manifest_path)
+        ending = f"-{pruned.tensor_digest[:16]}{MANIFEST_SUFFIX}"
+        entry = destination.stat(model.stem + ending)
         manifest = read_manifest(destination, entry) if entry else None
-        weights = destination.stat(manifest.file) if manifest else None
-        if manifest is None or weights is None or weights.size != manifest.size:
+        if manifest is None:
+            _require_own_weights(model, pruned, destination, ending)
+        if manifest is None or not _holds(destination, manifest.file, manifest.sha256):
             manifest = _upload(model, pruned, destination, now, earlier=manifest)
     companions = {f"{model.folder}/{name}": data for name, data in model.companions.items()}
     for path, data in companions.items():
@@ -74,8 +76,32 @@ def publish(model: Model, destination: Store, now: datetime) -> tuple[Manifest, 
             destination.write(path, data, if_absent=True)
     if entry is None:
         with suppress(FileExistsError):  # a twin was first, with the same weights
-            destination.write(manifest_path, manifest.encode(), if_absent=True)
-    return manifest, [manifest.file, *companions, manifest_path]
+            destination.write(model.stem + ending, manifest.encode(), if_absent=True)
+    return manifest, [manifest.file, *companions, model.stem + ending]
+
+
+def _require_own_weights(model: Model, pruned: "Pruned", destination: Store, ending: str) -> None:
+    """A retraining's log may arrive before its checkpoint, and must not lend its metrics to the old weights."""
+    unit, planned = model.progress.unit, model.progress.planned or 0
+    saved_at = number(section(pruned.content, "meta").get(unit))
+    if saved_at is not None and abs(saved_at - planned) > 1:  # mmcv's versions differ by one in how they count
+        raise BadInputError(f"its `meta.{unit}` is {saved_at}, not {planned}")
+    for name, entry in destination.at(model.folder).index().items():
+        if name.endswith(ending) and "/" not in name:
+            other = read_manifest(destination.at(model.folder), entry)
+            if other.model_time != model.time:
+                raise BadInputError(
+                    f"it holds the weights already published for the training of {other.model_time}; "
+                    f"those of {model.time} are published when they replace it"
+                )
+
+
+def _holds(destination: Store, path: str, sha256: str) -> bool:
+    digest = hashlib.sha256()
+    with suppress(FileNotFoundError), destination.open(path) as stream:
+        while chunk := stream.read(1 << 22):
+            digest.update(chunk)
+    return digest.hexdigest() == sha256
 
 
 def _upload(model: Model, pruned: "Pruned", destination: Store, now: datetime, earlier: Manifest | None) -> Manifest:
@@ -94,7 +120,7 @@ def _upload(model: Model, pruned: "Pruned", destination: Store, now: datetime, e
         if source is None or source.version != model.checkpoint.entry.version:
             raise InterruptedError(f"{model.checkpoint.address} changed while it was being read")
         path, size = f"{model.stem}-{sha256[:8]}.pth", file.stat().st_size
-        if (there := destination.stat(path)) is None or there.size != size:
+        if not _holds(destination, path, sha256):
             destination.upload(path, file)
     progress = model.progress
     return earlier or Manifest(

@@ -5,7 +5,8 @@ from itertools import islice
 
 from pydantic import Field, PositiveInt
 
-from traintender.core.jobs import Found, Pipeline, Result, Work, blaming, by_run
+from traintender.core.jobs import Found, Pipeline, Result, Work, by_run
+from traintender.core.ledger import blaming
 from traintender.core.names import counted, safe_name
 from traintender.core.places import Input, Places
 from traintender.core.settings import Location, PathPattern, Settings, Text
@@ -41,7 +42,7 @@ def do(work: Work[ResponseSettings]) -> Result:
         with work.reading(file):
             samples += _measure(file, settings, count, skipped)
     if not samples:
-        raise work.nothing_usable()
+        raise work.nothing_usable("responses", work.files[0].store)
 
     lengths, topics = [sample.tokens for sample in samples], by_topic(samples)
     work.write("histogram.png", draw(work.job.run or work.job.source, lengths))

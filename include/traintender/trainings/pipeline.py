@@ -38,7 +38,7 @@ def read_logs(work: Work[TrainingSettings]) -> list[Log]:
         with work.reading(file):
             logs.append(read_log(file.name, file.read()))
     if not logs:
-        raise work.nothing_usable()
+        raise work.nothing_usable("training log", work.files[0].store)
     return logs
 
 

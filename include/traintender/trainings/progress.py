@@ -55,10 +55,10 @@ def assess(logs: Sequence[Log], run_name: str) -> Progress:
     complete = (
         plan is not None
         and reached >= plan.length
-        and (validated is last or not _final_validation_is_due(plan, has_validated=validated is not None))
+        and (validated is last or not _final_validation_is_due(plan, started[-1], has_validated=validated is not None))
     )
-    recent = rows[-1:] if complete else rows[-_ROWS_TO_DIVERGE:]
-    diverged = all(row.loss is None for row in recent)
+    enough = 1 if complete else _ROWS_TO_DIVERGE
+    diverged = sum(row.loss is None for row in rows[-enough:]) == enough
     metrics = (validated.metrics if validated else None) or {}
     return Progress(unit, reached, planned, complete, diverged, metrics, validated_at, last, started[-1].name)
 
@@ -87,11 +87,14 @@ def _epoch_is_over(rows: Sequence[Row]) -> bool:
     return last.metrics is not None or (bool(earlier) and last.iter >= earlier[-1])
 
 
-def _final_validation_is_due(plan: Plan, *, has_validated: bool) -> bool:
-    if plan.validation_interval is None:
+def _final_validation_is_due(plan: Plan, log: Log, *, has_validated: bool) -> bool:
+    interval = plan.validation_interval
+    if interval is None:
         return has_validated
-    # mmcv validates at multiples of the interval only. A run that passed one without validating had it turned off.
-    return plan.length % plan.validation_interval == 0 and (has_validated or plan.validation_interval == plan.length)
+    # mmcv validates at multiples of the interval only. A start that went on past one without it had it turned off.
+    first, last = (row.epoch if plan.unit == "epoch" else row.iter for row in (log.rows[0], log.rows[-1]))
+    turned_off = (last - 1) // interval * interval >= first and all(row.metrics is None for row in log.rows)
+    return plan.length % interval == 0 and not turned_off
 
 
 def _plan_in_name(name: str) -> Plan | None:

@@ -1,10 +1,9 @@
 """Finds work directories by the logs in them."""
 
 import posixpath
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from traintender.core.errors import BadInputError
 from traintender.core.places import Input
 
 
@@ -17,18 +16,14 @@ def work_dirs(files: Iterable[Input]) -> dict[str, list[Input]]:
     folders: dict[str, list[Input]] = defaultdict(list)
     for file in files:
         folders[posixpath.dirname(file.path)].append(file)
-    runs: dict[str, list[Input]] = {}
-    for folder, members in folders.items():
-        if log := next(filter(is_log, members), None):
-            name = _run_name(log, folder)
-            if name in runs:
-                other = posixpath.dirname(runs[name][0].address)
-                raise BadInputError(
-                    f"{other} and {posixpath.dirname(log.address)} would both be the run `{name}`; "
-                    "end `path` at the folder that holds them all"
-                )
-            runs[name] = members
-    return runs
+    names = {
+        folder: _run_name(log, folder)
+        for folder, members in folders.items()
+        if (log := next(filter(is_log, members), None))
+    }
+    # In `teams/*/{run}`, two teams may use one name. Their whole paths tell them apart.
+    uses = Counter(names.values())
+    return {name if uses[name] == 1 or not folder else folder: folders[folder] for folder, name in names.items()}
 
 
 def _run_name(log: Input, folder: str) -> str:

@@ -21,10 +21,11 @@ _WITHIN_SECONDS = 600
 
 
 class Components:
-    def __init__(self, home: Home, environment: Mapping[str, str], say: Callable[[str], None]) -> None:
+    def __init__(self, home: Home, environment: Mapping[str, str], say: Callable[[str], None], lock: int) -> None:
         self._home = home
         self._environment = environment
         self._say = say
+        self._lock = lock
         self._running: dict[str, Process] = {}
         self._deaths: dict[str, list[float]] = defaultdict(list)
 
@@ -62,7 +63,12 @@ class Components:
 
     def _spawn(self, name: str, arguments: tuple[str, ...]) -> Process:
         # -P keeps the working directory, which may hold a folder named `airflow`, off the import path.
-        return Process([sys.executable, "-P", "-m", "airflow", *arguments], self._environment, self._home.log_of(name))
+        return Process(
+            [sys.executable, "-P", "-m", "airflow", *arguments],
+            self._environment,
+            self._home.log_of(name),
+            [self._lock],
+        )
 
 
 def _see(process: Process) -> str:

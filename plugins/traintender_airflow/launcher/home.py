@@ -46,18 +46,24 @@ class Home:
         return self.folder / f"{component}.log"
 
     @contextmanager
-    def claimed(self) -> Iterator[None]:
-        """Create the folder for its owner alone, and keep any second Airflow out of it."""
+    def claimed(self) -> Iterator[int]:
+        """Create the folder for its owner alone, and keep any second Airflow out of it.
+
+        Yields the lock's descriptor. Components inherit it, so that it holds even if the launcher is killed.
+        """
         self.folder.mkdir(parents=True, exist_ok=True)
         self.folder.chmod(0o700)
         with (self.folder / "lock").open("w") as lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
-                raise UsageError(f"another `traintender up` is using {self.folder}; stop it first") from None
+                raise UsageError(
+                    f"another `traintender up` is using {self.folder}; "
+                    f"stop it first (`lsof {lock.name}` lists its processes)"
+                ) from None
             _keep_secret(self.password_file, json.dumps({USER: secrets.token_hex(12)}) + "\n")
             _keep_secret(self.folder / "jwt-secret", secrets.token_urlsafe(64))
-            yield
+            yield lock.fileno()
 
     def environment(self, fleet: Path, port: int) -> dict[str, str]:
         """These win over the caller's, who may have variables set for another Airflow."""

@@ -15,12 +15,20 @@ _LOG_BYTES = 20 << 20
 
 
 class Process:
-    def __init__(self, command: Sequence[str], environment: Mapping[str, str], log: Path) -> None:
+    def __init__(
+        self, command: Sequence[str], environment: Mapping[str, str], log: Path, inherit: Sequence[int] = ()
+    ) -> None:
         self.log = log
         with log.open("ab") as output:
             # In a session of its own, so that Ctrl-C reaches the launcher alone, which then stops things in order.
             self._child = subprocess.Popen(
-                command, env=environment, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
+                command,
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+                pass_fds=inherit,
             )
         self._root = psutil.Process(self._child.pid)
         self._family = {self._root}

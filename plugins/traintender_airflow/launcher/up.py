@@ -34,7 +34,7 @@ class _Pacer:
 
     def __init__(self) -> None:
         self._asked = False
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGQUIT, signal.SIGHUP):
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
                 signal.signal(number, self._ask)
 
@@ -58,9 +58,9 @@ def serve(fleet: Path | None, port: int) -> None:
     state = STATE_FOLDER.absolute() / ("" if fleet else "demo")
     if fleet:
         load_fleet(fleet)
-    _require_free(port)
     home, pacer = Home(state / "airflow"), _Pacer()
-    with home.claimed():
+    with home.claimed() as lock:
+        _require_free(port)
         _say("Starting Airflow; this takes about a minute.")
         grow = None
         if fleet is None:
@@ -69,7 +69,7 @@ def serve(fleet: Path | None, port: int) -> None:
             demo = DemoFleet(state)
             fleet, grow = demo.create(), demo.grow
         output = load_fleet(fleet).output.address
-        components = Components(home, home.environment(fleet.absolute(), port), _say)
+        components = Components(home, home.environment(fleet.absolute(), port), _say, lock)
         try:
             _start(components, home, port, pacer)
             _announce(home, port, fleet, output, is_demo=grow is not None)

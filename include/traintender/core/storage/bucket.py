@@ -101,6 +101,12 @@ class Bucket(Store):
         with self._client(path) as client:
             client.delete_object(Bucket=self.name, Key=self.prefix + path)
 
+    def _connected(self) -> "S3Client":
+        try:
+            return self.connect()
+        except ValueError as error:  # such as an endpoint without http://
+            raise UnavailableError(f"{self.address}: {error}") from error
+
     @contextmanager
     def _client(self, path: str) -> Iterator["S3Client"]:
         """Lend the client, and turn its errors into the ones that a folder would raise."""
@@ -109,7 +115,7 @@ class Bucket(Store):
 
         address = self.address_of(path)
         try:
-            yield self.connect()
+            yield self._connected()
         except ClientError as error:
             code = error.response.get("Error", {}).get("Code")
             if code in ("NoSuchKey", "404"):

@@ -1,13 +1,13 @@
 """A folder on a local or shared file system."""
 
 import errno
+import heapq
 import io
 import os
 import shutil
 import stat
 import time
 import uuid
-from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
@@ -29,28 +29,29 @@ class Folder(Store):
         return Folder(self.root / path)
 
     def walk(self, enter: Callable[[str], bool] | None = None, without: Sequence[Store] = ()) -> Listing:
-        seen = {_identity(self.root.stat())}
+        root, barred = _identity(self.root.stat()), set()
         for store in without:
             if isinstance(store, Folder):
                 with suppress(OSError):
-                    seen.add(_identity(store.root.stat()))
-        listing = Listing()
-        # Each folder is listed once, and links go last: so link loops end, and `latest -> run7` is not a second run.
-        queue = deque(self._scan("", listing))
-        links: deque[tuple[str, os.stat_result]] = deque()
-        while queue or links:
-            if queue:
-                path, status, is_link = queue.pop()
-                if is_link:
-                    links.append((path, status))
-                    continue
-            else:
-                path, status = links.popleft()
-            if _identity(status) in seen or (enter and not enter(path)):
+                    barred.add(_identity(store.root.stat()))
+        listing, first_path = Listing(), {root: ""}
+        # Paths with fewer links go first, so that `latest -> run7` is the alias and `run7` the folder.
+        queue: list[tuple[int, str, os.stat_result, tuple[tuple[int, int], ...]]]
+        queue = [(int(is_link), path, status, (root,)) for path, status, is_link in self._scan("", listing)]
+        heapq.heapify(queue)
+        while queue:
+            links, path, status, above = heapq.heappop(queue)
+            identity = _identity(status)
+            # A loop ends at its own ancestor. Links among links would multiply the paths without end.
+            if identity in barred or identity in above or (links > 1 and identity in first_path):
                 continue
-            seen.add(_identity(status))
+            if enter and not enter(path):
+                continue
+            if (original := first_path.setdefault(identity, path)) != path:
+                listing.aliases[path] = original
             try:
-                queue.extend(self._scan(f"{path}/", listing))
+                for below, found, is_link in self._scan(f"{path}/", listing):
+                    heapq.heappush(queue, (links + is_link, below, found, (*above, identity)))
             except PermissionError:
                 listing.denied.append(path)
             except FileNotFoundError:
@@ -73,7 +74,7 @@ class Folder(Store):
                     folders.append((prefix + child.name, status, child.is_symlink()))
                 elif stat.S_ISREG(status.st_mode):
                     listing.entries.append(_entry(prefix + child.name, status))
-        return sorted(folders)
+        return folders
 
     def stat(self, path: str) -> Entry | None:
         try:
@@ -83,7 +84,7 @@ class Folder(Store):
         return _entry(path, status) if stat.S_ISREG(status.st_mode) else None
 
     def open(self, path: str) -> AbstractContextManager[IO[bytes]]:
-        return (self.root / path).open("rb")
+        return open(self.address_of(path), "rb")
 
     def on_disk(self, path: str) -> AbstractContextManager[Path]:
         return nullcontext(self.root / path)

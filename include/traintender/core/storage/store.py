@@ -20,6 +20,7 @@ class Entry(NamedTuple):
 class Listing:
     entries: list[Entry] = field(default_factory=list)
     denied: list[str] = field(default_factory=list)  # subfolders that could not be entered
+    aliases: dict[str, str] = field(default_factory=dict)  # for a subfolder that a link led to again, its first path
 
 
 class Store(ABC):

@@ -1,0 +1,69 @@
+"""`traintender evals`: one experiment's aggregate, with no fleet file."""
+
+import posixpath
+import re
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from traintender.cli.terminal import console, plain
+from traintender.core.errors import UsageError, suggest
+from traintender.core.ledger import Ledger
+from traintender.core.names import safe_name
+from traintender.core.patterns import Match
+from traintender.core.places import Input, Places, is_leftover
+from traintender.core.storage.bucket import default_client
+from traintender.evals import naming
+from traintender.evals.aggregate import aggregate
+from traintender.evals.readers.formats import SUFFIXES
+from traintender.evals.settings import EvalSettings
+
+
+def aggregate_experiment(experiment: str, result_dir: str, batch_size: int, sequence_length: int, rampup: str) -> bool:
+    """Returns whether every file could be read."""
+    ramp = None if rampup.lower() in ("", "none") else rampup.split(",")
+    try:
+        settings = EvalSettings(path=".", batch_size=batch_size, sequence_length=sequence_length, rampup=ramp)
+    except ValidationError:
+        raise UsageError(
+            "--batch-size and --sequence_length must be positive, and --rampup-batch-size must be `none` or "
+            f"START,INCREMENT,SAMPLES, with whole increments from START to the batch size (it is {rampup})"
+        ) from None
+    folder, name = Places(Path.cwd(), default_client).store(result_dir), safe_name(experiment)
+    try:
+        entries = folder.walk(enter=lambda _: False).entries
+    except (FileNotFoundError, NotADirectoryError):
+        raise UsageError(f"--result-dir: {folder.address} is not a folder") from None
+    by_experiment: dict[str, list[Input]] = {}
+    for entry in entries:
+        is_target = entry.path in (f"{name}_agg.json", f"{name}_agg.csv")
+        if entry.path.lower().endswith(SUFFIXES) and not (is_target or "/" in entry.path or is_leftover(entry.path)):
+            stem = posixpath.splitext(entry.path)[0]
+            # `<experiment>_<step>` holds whatever the experiment's own name looks like.
+            plain_step = re.fullmatch(rf"{re.escape(experiment)}_([0-9]+)", stem)
+            file = Input(folder, entry, Match(None, int(plain_step[1]) if plain_step else None, ""))
+            by_experiment.setdefault(experiment if plain_step else _experiment_of(stem), []).append(file)
+    files = by_experiment.get(experiment) or by_experiment.get("")
+    if not files:
+        raise UsageError(f"{folder.address} has no results of `{experiment}`; {suggest(experiment, by_experiment)}")
+
+    ledger, out = Ledger(), console()
+    made = aggregate(files, settings, ledger)
+    for ending, data in made.files.items():
+        folder.write(name + ending, data)
+    remarks = [*ledger.notes, *(f"left out {item.path}: {item.reason}" for item in ledger.left_out)]
+    for remark in (*remarks, *(f"{concern.severity}: {concern.message}" for concern in made.concerns)):
+        out.print(plain(remark))
+    ramp_text = f"ramp-up {rampup}" if ramp else "no ramp-up"
+    out.print(
+        f"{made.headline}; {made.curves.tokens[-1]:,} tokens (batch {batch_size} x {sequence_length}, {ramp_text})"
+    )
+    out.print(plain(f"Wrote {folder.address_of(name)}_agg.json and .csv"))
+    return not any(item.unreadable for item in ledger.left_out)
+
+
+def _experiment_of(stem: str) -> str:
+    """Empty for a harness's own `results_<time>.json` and for `step100.json`, which name none."""
+    if marked := naming.trailing_step(stem) or naming.named_step(stem):
+        return marked.series
+    return "" if stem.startswith("results") else stem

@@ -1,0 +1,46 @@
+"""What became of the files that a piece of work read."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from traintender.core.errors import BadInputError
+from traintender.core.places import Input
+from traintender.core.receipts import LeftOut
+from traintender.core.storage.store import Store
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self.left_out: list[LeftOut] = []
+        self.notes: list[str] = []
+
+    def leave_out(self, file: Input, reason: str, *, unreadable: bool = False) -> None:
+        self.left_out.append(LeftOut(path=file.path, reason=reason, unreadable=unreadable))
+
+    def note(self, text: str) -> None:
+        self.notes.append(text)
+
+    @contextmanager
+    def reading(self, file: Input) -> Iterator[None]:
+        """Note a file as unreadable and go on, if the block finds fault with it."""
+        try:
+            yield
+        except BadInputError as error:
+            self.leave_out(file, str(error), unreadable=True)
+
+    def nothing_usable(self, wanted: str, where: Store) -> BadInputError:
+        """The error for work that has no result to write."""
+        message = f"found no usable {wanted} in {where.address}"
+        if self.left_out:
+            first = max(self.left_out, key=lambda item: item.unreadable)
+            message += f" ({first.path}: {first.reason})"
+        return BadInputError(message)
+
+
+@contextmanager
+def blaming(file: Input) -> Iterator[None]:
+    """Put the file's address in front of what the block finds wrong with it."""
+    try:
+        yield
+    except BadInputError as error:
+        raise BadInputError(f"{file.address}: {error}") from error

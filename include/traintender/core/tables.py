@@ -1,0 +1,101 @@
+"""CSV: read as spreadsheets save it, and written so that they take names as text."""
+
+import csv
+import io
+import re
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from traintender.core.documents import decode, number, whole_number
+from traintender.core.errors import BadInputError
+
+_ABSENT = frozenset({"", "-", "nan", "n/a", "#n/a", "na", "null", "none", "inf", "-inf", "infinity", "-infinity"})
+_GROUPED = re.compile(r"[1-9]\d{0,2}([,.' \u00a0\u202f])\d{3}(\1\d{3})*")
+_FORMULA = ("=", "+", "-", "@", "\t", "\r")
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+
+@dataclass(frozen=True)
+class Table:
+    header: list[str]
+    keys: list[str]  # the header in lower case, with underscores for spaces
+    rows: list[Row]
+    decimal_comma: bool
+
+    def holds_numbers(self, column: int) -> bool:
+        return any(re.fullmatch(r"[-+\u2212]?[.,]?\d[\d.,eE%+ -]*", row.cells[column]) for row in self.rows)
+
+    def number(self, row: Row, column: int) -> float | None:
+        cell = row.cells[column]
+        if cell.lower() in _ABSENT:
+            return None
+        value = number(cell.replace(",", ".") if self.decimal_comma else cell)
+        if value is None:
+            raise self._refusal(row, column, "a plain number")
+        return value
+
+    def count(self, row: Row, column: int) -> int | None:
+        """A whole number. There, `1,000` can only be a thousand, while `1.000` may be one."""
+        cell = row.cells[column]
+        if grouped := _GROUPED.fullmatch(cell):
+            if grouped[2] is None and grouped[1] == ("," if self.decimal_comma else "."):
+                raise self._refusal(row, column, "a whole number without separators")
+            return int(cell.replace(grouped[1], ""))
+        if (value := self.number(row, column)) is None:
+            return None
+        if (whole := whole_number(value)) is None:
+            raise self._refusal(row, column, "a whole number")
+        return whole
+
+    def _refusal(self, row: Row, column: int, expected: str) -> BadInputError:
+        return BadInputError(f"line {row.line}: `{self.header[column]}` is `{row.cells[column]}`; expected {expected}")
+
+
+def read_table(data: bytes, having: Collection[str]) -> Table | None:
+    """The table whose header is the first line with one of these keys; lines above it are a title. None if none has."""
+    lines = list(io.StringIO(decode(data), newline=""))
+    try:
+        for start, line in enumerate(lines[:20]):
+            for delimiter in ",;\t":
+                cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+                if len(cells) > 1 and any(_key(cell) in having for cell in cells):
+                    return _table(lines, start, delimiter)
+    except csv.Error as error:
+        raise BadInputError(f"not valid CSV: {error}") from error
+    return None
+
+
+def _table(lines: list[str], start: int, delimiter: str) -> Table:
+    reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
+    header = [cell.strip() for cell in next(reader)]
+    header = [cell[1:] if cell.startswith("'") and cell[1:].startswith(_FORMULA) else cell for cell in header]
+    width = max(column for column, cell in enumerate(header, 1) if cell)
+    rows = []
+    for raw in reader:
+        cells = [cell.strip() for cell in raw]
+        if any(cells) and cells[:width] != header[:width]:
+            # A short last row is a file cut off, and its last number may be cut too.
+            if len(cells) < width or any(cells[width:]):
+                raise BadInputError(f"line {start + reader.line_num} has {len(cells)} cells, and the header {width}")
+            rows.append(Row(start + reader.line_num, cells[:width]))
+    commas = (cell for row in rows for cell in row.cells if re.fullmatch(r"-?\d+,\d+([eE][-+]?\d+)?", cell))
+    decimal_comma = any(not _GROUPED.fullmatch(cell) for cell in commas)
+    return Table(header[:width], [_key(cell) for cell in header[:width]], rows, decimal_comma)
+
+
+def _key(heading: str) -> str:
+    return "_".join(heading.lower().replace("-", " ").split())
+
+
+def encode_csv(rows: Iterable[Sequence[object]]) -> bytes:
+    """None is an empty cell. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(
+        [f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA) else cell for cell in row] for row in rows
+    )
+    return text.getvalue().encode(errors="backslashreplace")

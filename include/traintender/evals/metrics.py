@@ -1,0 +1,51 @@
+"""Which one metric stands for each task in the checks, and which way is better."""
+
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from traintender.evals.records import Curves
+
+_LOWER = re.compile(
+    r"loss|perplexity|bits_per|entropy|error|brier|(^|[^a-z])(ppl|bpb|nll|wer|cer|ter|mse|mae|rmse)($|[^a-z])"
+)
+_HIGHER = re.compile(
+    r"match|accuracy|bleu|rouge|chrf|pass[@_]|len_norm|win_?rate|(^|[^a-z])(acc|f1|q?em|exact|mc[12]|mcc|score|maj)($|[^a-z])"
+)
+
+
+class Watched(NamedTuple):
+    metric: str
+    higher_is_better: bool
+
+
+def stderr_of(metric: str) -> str:
+    name, comma, filtered = metric.partition(",")
+    return f"{name}_stderr{comma}{filtered}"
+
+
+def watched_metrics(curves: Curves, stated: Mapping[str, bool]) -> dict[str, Watched]:
+    """One metric for each task, since a task's metrics move together. A group would count its tasks twice."""
+    watched = {}
+    for task, metrics in curves.results.items():
+        options = [
+            Watched(metric, direction)
+            for metric in metrics
+            if "_stderr" not in metric
+            and (direction := _direction(metric, stated, curves.higher_is_better.get(task, {}))) is not None
+        ]
+        if options and task not in curves.groups:
+            # Scores before losses: they are bounded, and come with a standard error.
+            watched[task] = min(
+                options,
+                key=lambda one: (one.metric not in stated, metrics[one.metric].count(None), not one.higher_is_better),
+            )
+    return watched
+
+
+def _direction(metric: str, stated: Mapping[str, bool], recorded: Mapping[str, bool]) -> bool | None:
+    name = metric.partition(",")[0]
+    for direction in (stated.get(metric), stated.get(name), recorded.get(name)):
+        if isinstance(direction, bool):
+            return direction
+    return False if _LOWER.search(name.lower()) else True if _HIGHER.search(name.lower()) else None

@@ -1,0 +1,71 @@
+"""What the names of files, folders and models say: a step, the series that they belong to, a time."""
+
+import re
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+_CLOCK = r"[-_T ]?(?P<H>[0-2]\d)[-:_]?(?P<M>[0-5]\d)[-:_]?(?P<S>[0-5]\d)(?P<f>\.\d+)?"
+_TIMES = [
+    re.compile(rf"(?<!\d)(?P<y>20\d\d)-?(?P<m>[01]\d)-?(?P<d>[0-3]\d)(?:{_CLOCK})?(?!\d)"),
+    re.compile(rf"(?<!\d)(?P<m>[01]\d)-(?P<d>[0-3]\d)-(?P<y>20\d\d)(?:{_CLOCK})?(?!\d)"),  # GPT-NeoX
+]
+_NAMED = re.compile(
+    r"(?:global[-_]?)?(?:steps?|(?<![a-z])iter(?:ation)?|checkpoint|ckpt)[-_=]?([0-9]{1,9})(k?)(?![0-9a-z]|\.[0-9])",
+    re.I,
+)
+_TRAILING = re.compile(r"(?:^|_)([0-9]{1,9})(k?)$")
+_NOT_A_STEP = re.compile(r"(?:^|[-_])(?:seed|shard|rank|part|job|try|attempt|shots?|fewshot|epoch|version|v)$", re.I)
+
+
+class Marked(NamedTuple):
+    step: int
+    series: str  # what the name says before the step; one training's files agree in it
+
+
+def named_step(name: str) -> Marked | None:
+    """As in `70m_step1000` or `checkpoint-500`."""
+    return _marked(_NAMED.search(name))
+
+
+def trailing_step(name: str) -> Marked | None:
+    """As in `tr3d_1000`. Times, and numbers such as `seed_7`, are no steps."""
+    found = _TRAILING.search(_timeless(name).rstrip("-_"))
+    if found is None or found[2] or _NOT_A_STEP.search(found.string[: found.start()]):
+        return None
+    return _marked(found)
+
+
+def series_before(name: str, step: int) -> str:
+    for marked in (named_step(name), trailing_step(name)):
+        if marked and marked.step == step:
+            return marked.series
+    found = re.search(rf"(?<![0-9])0*{step}(?![0-9])", name)
+    return _timeless(name[: found.start()]).strip("-_") if found else ""
+
+
+def model_of_run(model: str, step: int) -> str:
+    """A checkpoint's name or path, without the parts that differ from one checkpoint to the next."""
+    model = _NAMED.sub("*", _timeless(model).rstrip("/"))
+    return re.sub(rf"(?<![0-9a-zA-Z.])0*{step}(?![0-9a-zA-Z.])|tokens[-_]?[0-9.]+[KMBT]?", "*", model)
+
+
+def time_in(name: str) -> float | None:
+    for pattern in _TIMES:
+        if found := pattern.search(name):
+            year, month, day, hour, minute, second = (int(found[part] or 0) for part in "ymdHMS")
+            with suppress(ValueError):
+                return datetime(year, month, day, hour, minute, second, tzinfo=UTC).timestamp() + float(found["f"] or 0)
+    return None
+
+
+def _marked(found: re.Match[str] | None) -> Marked | None:
+    if found is None:
+        return None
+    return Marked(int(found[1]) * (1000 if found[2] else 1), _timeless(found.string[: found.start()]).strip("-_"))
+
+
+def _timeless(name: str) -> str:
+    for pattern in _TIMES:
+        name = pattern.sub("", name)
+    return name

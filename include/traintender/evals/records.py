@@ -1,0 +1,40 @@
+"""What every reader produces, and what the aggregate is made of."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+Metrics = dict[str, float | None]
+Scores = dict[str, Metrics]  # by task
+
+
+class NotResultsError(Exception):
+    """A sound file of another kind, such as a checkpoint's `config.json`."""
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """What one file says about one step."""
+
+    scores: Scores
+    kind: Literal["raw", "table", "aggregate"] = "raw"
+    step: int | None = None  # as the file's content has it
+    tokens: int | None = None
+    model: str | None = None
+    written: float | None = None  # seconds since 1970
+    shots: Mapping[str, int] = field(default_factory=dict)  # by task
+    groups: frozenset[str] = frozenset()  # rows that only average other tasks
+    higher_is_better: Mapping[str, Mapping[str, bool]] = field(default_factory=dict)  # by task, then by metric
+
+
+@dataclass(frozen=True)
+class Curves:
+    """One run's results. Every list has a value for each step, which is None where there is none."""
+
+    steps: list[int]
+    tokens: list[int | None]
+    results: dict[str, dict[str, list[float | None]]]
+    model: str | None
+    shots: dict[str, int]
+    groups: frozenset[str]
+    higher_is_better: Mapping[str, Mapping[str, bool]]

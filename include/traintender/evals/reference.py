@@ -1,0 +1,104 @@
+"""Compares a run with its reference run at equal tokens."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import Any
+
+from traintender.core.documents import parse_json
+from traintender.core.errors import BadInputError, suggest
+from traintender.core.findings import Concern
+from traintender.core.jobs import Done
+from traintender.core.names import counted
+from traintender.core.storage.store import Store
+from traintender.evals.metrics import stderr_of
+from traintender.evals.settings import Thresholds
+
+_CHECKPOINTS = 2  # one alone is a drop, which has its own finding
+
+Report = dict[str, Any]
+_Stored = tuple[Store, str, str]  # an aggregate's folder, name and version
+
+
+def find_laggards(runs: Sequence[Done]) -> Iterator[tuple[Done, Concern]]:
+    stored = {
+        run.label: (run.job.folder, name, version)
+        for run in runs
+        for name, version in run.receipt.outputs.items()
+        if name.endswith("_agg.json")
+    }
+    for run in runs:
+        settings = run.job.section.sources[run.job.source]
+        if settings.reference is None or run.label not in stored:
+            continue
+        name = next((n for n in (f"{run.job.source}/{settings.reference}", settings.reference) if n in stored), None)
+        if name is None:
+            message = (
+                f"`reference` is `{settings.reference}`, which has no results; {suggest(settings.reference, stored)}"
+            )
+            yield run, Concern("reference_unusable", "warning", message)
+        elif name != run.label:
+            try:
+                if concern := _compare_stored(stored[run.label], stored[name], name, settings.thresholds):
+                    yield run, concern
+            except (FileNotFoundError, BadInputError, LookupError):
+                continue  # an aggregate is not as its receipt says, so its job is pending and will be reviewed again
+
+
+@lru_cache(maxsize=4096)
+def _compare_stored(run: _Stored, reference: _Stored, name: str, limits: Thresholds) -> Concern | None:
+    return _compare(parse_json(run[0].read(run[1])), parse_json(reference[0].read(reference[1])), name, limits)
+
+
+def _compare(run: Report, reference: Report, name: str, limits: Thresholds) -> Concern | None:
+    tasks = [
+        task
+        for task, watch in run["watched"].items()
+        if watch["metric"] in reference["results"].get(task, {})
+        and len({report["shots"][task] for report in (run, reference) if task in report["shots"]}) < 2
+    ]
+    if not tasks:
+        return Concern("reference_unusable", "warning", f"no task has the same metric and shots in {name}")
+    if not any(run["tokens"]) or not any(reference["tokens"]):
+        return Concern("reference_unusable", "warning", f"comparing with {name} needs tokens; give both a batch size")
+    needed, z = (limits.tasks, limits.z) if len(tasks) >= limits.tasks else (1, limits.few_tasks_z)
+    verdicts = []
+    for position in reversed(range(len(run["tokens"]))):
+        leads = {task: lead for task in tasks if (lead := _lead(run, position, reference, task)) is not None}
+        if len(leads) >= needed:
+            behind = sorted((task for task in leads if leads[task] < -z), key=leads.__getitem__)
+            if len(behind) < needed or len(behind) <= sum(lead > z for lead in leads.values()):
+                return None
+            verdicts.append((position, behind))
+        if len(verdicts) == _CHECKPOINTS:
+            latest, behind = verdicts[0]
+            message = (
+                f"behind {name} on {counted(len(behind), 'task')} at {run['tokens'][latest]:,} tokens, "
+                f"most on {', '.join(behind[:3])}"
+            )
+            return Concern("eval_behind", "warning", message, step=run["checkpoints"][latest])
+    return None
+
+
+def _lead(run: Report, position: int, reference: Report, task: str) -> float | None:
+    """How far the run is ahead of the reference's curve, as a z score. None outside that curve's range of tokens."""
+    watch, tokens = run["watched"][task], run["tokens"][position]
+    score = run["results"][task][watch["metric"]][position]
+    curve = zip(reference["tokens"], reference["results"][task][watch["metric"]], strict=True)
+    points = sorted(
+        (at, value, index) for index, (at, value) in enumerate(curve) if at is not None and value is not None
+    )
+    if score is None or tokens is None or not points or not points[0][0] <= tokens <= points[-1][0]:
+        return None
+    after = bisect_left(points, (tokens,))
+    (left, low, _), (right, high, index) = points[max(after - 1, 0)], points[after]
+    expected = high if right == tokens else low + (high - low) * (tokens - left) / (right - left)
+    noise = math.hypot(_noise(run, task, watch["metric"], position), _noise(reference, task, watch["metric"], index))
+    return float(score - expected) / noise * (1 if watch["higher_is_better"] else -1) if noise else None
+
+
+def _noise(report: Report, task: str, metric: str, position: int) -> float:
+    errors, watch = report["results"][task].get(stderr_of(metric)), report["watched"].get(task, {})
+    scatter = watch["noise"] if watch.get("metric") == metric else None
+    return float(max((errors and errors[position]) or 0, scatter or 0))
