@@ -2,12 +2,15 @@
 
 import json
 import math
+import os
 import random
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 RUNS, FILES, TASKS, REPEATS = 200, 50, 87, 3
@@ -37,6 +40,14 @@ def timed(*commands: list[object]) -> float:
     return time.perf_counter() - started
 
 
+@contextmanager
+def on_one_core() -> Iterator[None]:
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(cores)})
+    yield
+    os.sched_setaffinity(0, cores)
+
+
 def time_script(root: Path, output: Path) -> float:
     folders = [root / f"runs/run{run}" for run in range(RUNS)]
     seconds = timed(*([sys.executable, SCRIPT, "--experiment", one.name, "--result-dir", one] for one in folders))
@@ -54,11 +65,14 @@ def main(root: Path) -> None:
             write_results(root, run, step * 1000)
     source = {"path": "runs/{run}", "batch_size": 512, "sequence_length": 2048, "rampup": [32, 32, 2_000_000]}
     (root / "fleet.yaml").write_text(json.dumps({"settle": "0s", "evals": {"fleet": source}}))
-    full, script, after_one = [], [], []
+    os.sync()
+    full, one_core, script, after_one = [], [], [], []
     for repeat in range(REPEATS):
         output = root / f"out{repeat}"
         command: list[object] = [PROGRAM, "run", "evals", "--fleet", root / "fleet.yaml", "--output", output]
         full.append(timed(command))
+        with on_one_core():
+            one_core.append(timed([*command[:-1], root / f"one-core{repeat}"]))
         write_results(root, repeat, (FILES + 1) * 1000)
         after_one.append(timed(command))
         if SCRIPT.exists():
@@ -66,7 +80,8 @@ def main(root: Path) -> None:
     print(f"Evals, {RUNS} runs of {FILES} files of {(root / 'runs/run0/run0_1000.json').stat().st_size:,} bytes")
     baseline = statistics.median(script) if script else None
     print(f"  the script, once for each run: {f'{baseline:.2f} s' if baseline else f'not at {SCRIPT}'}")
-    for name, seconds in (("in full", statistics.median(full)), ("after one new file", statistics.median(after_one))):
+    for name, timings in {"in full": full, "in full, on one core": one_core, "after one new file": after_one}.items():
+        seconds = statistics.median(timings)
         print(
             f"  traintender {name}: {seconds:.2f} s" + (f", {baseline / seconds:.1f} times faster" if baseline else "")
         )

@@ -109,3 +109,26 @@ def test_evals_aggregates_one_experiment_and_can_be_run_again(call, shop):
     assert shop.store().read("results/160m_agg.csv") == b"step,tokens,piqa/acc,piqa/acc_stderr\n2,60,0.5,0.01\n"
     assert "did you mean `160m`?" in call("evals", "--experiment", "160", "--result-dir", "results")[1]
     assert call(*command, "--batch-size", "100")[0] == 2
+
+
+KILLS_ONE_WORKER = """
+import os, signal, sys
+sys.addaudithook(lambda event, args: event == "os.rename" and str(args[1]).endswith("/r07_agg.json")
+                 and os.kill(os.getpid(), signal.SIGKILL))
+from traintender.cli.app import main
+main()
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux" or len(os.sched_getaffinity(0)) < 2, reason="needs Linux and two cores")
+def test_many_jobs_run_side_by_side_and_a_workers_death_loses_none(call, shop):
+    shop.put_all("in", {f"r{run:02}/r_{run}.json": results(0.5) for run in range(20)})
+    command = [sys.executable, "-c", KILLS_ONE_WORKER, "run", "--fleet", shop.fleet_file]
+    ended = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert (ended.returncode, ended.stderr) == (1, "")
+    assert "evals/lm/r07: a worker process died" in ended.stdout
+    assert call("run")[0] == 0
+    status, text = call("run", "--force")
+    assert (status, "Jobs: 22 done." in text) == (0, True)
+    for run in range(20):
+        assert f"evals/lm/r{run:02}: 1 checkpoint up to step {run}," in text

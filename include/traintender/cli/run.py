@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from traintender.cli.terminal import console, label, plain, print_findings
+from traintender.cli.workers import running
 from traintender.core.findings import worst_first
 from traintender.core.jobs import Request
-from traintender.core.look import Standing
+from traintender.core.look import Look
 from traintender.core.names import counted
 from traintender.core.review import UNDONE, review
-from traintender.core.runner import Fault, run_job
+from traintender.core.runner import Fault
 from traintender.fleet import Fleet
 
 _MOST_FINDINGS = 10
@@ -20,7 +21,9 @@ _MOST_FINDINGS = 10
 def run_pending(fleet: Fleet, pipelines: Sequence[str], request: Request) -> bool:
     """Returns whether all the requested work stands done."""
     looks = fleet.look(pipelines, request)
-    tally = _run_all([standing for seen in looks for standing in seen.to_do(heed_back_off=False)], request)
+    tally: Counter[str] = Counter()
+    for seen in looks:
+        tally.update(_run_all(seen, request))
     states = Counter(standing.state for seen in looks for standing in seen.standings)
     tally.update(
         {
@@ -41,19 +44,21 @@ def run_pending(fleet: Fleet, pipelines: Sequence[str], request: Request) -> boo
     return not tally["to retry"] and not any(finding.kind in UNDONE for finding in findings)
 
 
-def _run_all(pending: Sequence[Standing], request: Request) -> Counter[str]:
-    tally: Counter[str] = Counter()
-    out = console()
+def _run_all(seen: Look, request: Request) -> list[str]:
+    """Returns the jobs' outcomes."""
+    pending, outcomes, out = seen.to_do(heed_back_off=False), [], console()
+    if not pending:
+        return []
     columns = (BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False))
-    with Progress(*columns, console=out, transient=True, disable=not out.is_terminal) as progress:
+    progress = Progress(*columns, console=out, transient=True, disable=not out.is_terminal)
+    with running(seen, pending, request) as ends, progress:
         bar = progress.add_task("", total=len(pending))
         for standing in pending:
-            job = standing.job
-            name = label(job.section.pipeline.name, job.source, job.run)
+            name = label(seen.section.pipeline.name, standing.job.source, standing.job.run)
             progress.update(bar, description=name)
-            ended = run_job(standing, request)
+            ended = next(ends)
             outcome, text = ("to retry", ended.message) if isinstance(ended, Fault) else (ended.outcome, ended.headline)
-            tally[outcome] += 1
+            outcomes.append(outcome)
             out.print(f"{outcome:<9}{name}: {plain(text)}")
             progress.advance(bar)
-    return tally
+    return outcomes

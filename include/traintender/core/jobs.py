@@ -53,6 +53,7 @@ class Pipeline(Generic[S]):
     # Which of a job's files must have settled. With "most", a steady stream of new files cannot hold the job back.
     settles: Literal["none", "most", "all"] = "most"
     irrelevant: frozenset[str] = frozenset({"path"})  # settings that do not affect a job's result
+    light: bool = False  # a job needs one core and little memory, so `traintender run` may do several at once
     batch_size: int = 50  # jobs per Airflow task
 
 

@@ -66,5 +66,8 @@ def _csv(curves: Curves) -> bytes:
         f"{task}/{metric}": values for task, metrics in curves.results.items() for metric, values in metrics.items()
     }
     # The rows hold numbers only, and the csv module would spend ten times as long on formatting them.
+    # No number has a letter of "null" in it.
     rows = to_json(list(zip(curves.steps, curves.tokens, *columns.values(), strict=True)))
-    return encode_csv([["step", "tokens", *columns]]) + rows[2:-2].replace(b"],[", b"\n").replace(b"null", b"") + b"\n"
+    return (
+        encode_csv([["step", "tokens", *columns]]) + rows[2:-2].replace(b"],[", b"\n").translate(None, b"nul") + b"\n"
+    )

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 from traintender.evals.records import Curves
@@ -48,4 +49,9 @@ def _direction(metric: str, stated: Mapping[str, bool], recorded: Mapping[str, b
     for direction in (stated.get(metric), stated.get(name), recorded.get(name)):
         if isinstance(direction, bool):
             return direction
-    return False if _LOWER.search(name.lower()) else True if _HIGHER.search(name.lower()) else None
+    return _direction_by_name(name.lower())
+
+
+@lru_cache(maxsize=1024)
+def _direction_by_name(name: str) -> bool | None:
+    return False if _LOWER.search(name) else True if _HIGHER.search(name) else None

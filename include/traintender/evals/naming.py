@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import NamedTuple
 
 _CLOCK = r"[-_T ]?(?P<H>[0-2]\d)[-:_]?(?P<M>[0-5]\d)[-:_]?(?P<S>[0-5]\d)(?P<f>\.\d+)?"
@@ -23,6 +24,7 @@ class Marked(NamedTuple):
     series: str  # what the name says before the step; one training's files agree in it
 
 
+@lru_cache(maxsize=4096)
 def named_step(name: str) -> Marked | None:
     """As in `70m_step1000` or `checkpoint-500`."""
     return _marked(_NAMED.search(name))
@@ -65,6 +67,7 @@ def _marked(found: re.Match[str] | None) -> Marked | None:
     return Marked(int(found[1]) * (1000 if found[2] else 1), _timeless(found.string[: found.start()]).strip("-_"))
 
 
+@lru_cache(maxsize=4096)
 def _timeless(name: str) -> str:
     for pattern in _TIMES:
         name = pattern.sub("", name)

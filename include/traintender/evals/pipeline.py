@@ -38,5 +38,6 @@ EVALS = Pipeline(
     find,
     do,
     compare=compare,
+    light=True,
     irrelevant=frozenset({"path", "reference"}),
 )

@@ -1,0 +1,68 @@
+"""Spreads a long list of small jobs over this machine's cores."""
+
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager
+
+from traintender.core.jobs import Request
+from traintender.core.look import Look, Standing
+from traintender.core.receipts import Receipt
+from traintender.core.runner import Fault, run_job
+
+_JOBS_PER_WORKER = 8  # fewer do not repay a process
+_MOST_WORKERS = 8
+
+_inherited: list[tuple[Standing, Request]] = []  # in a worker; jobs hold S3 clients, and cannot be pickled
+
+
+@contextmanager
+def running(seen: Look, pending: Sequence[Standing], request: Request) -> Iterator[Iterator[Receipt | Fault]]:
+    """How each job ends, in the order given."""
+    workers = _workers(seen, pending)
+    if workers < 2:
+        yield (run_job(standing, request) for standing in pending)
+        return
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _start, (pending, request))
+    try:
+        yield _ends(pool.map(_run, range(len(pending))), len(pending))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _workers(seen: Look, pending: Sequence[Standing]) -> int:
+    # Forking is unsafe on macOS, and would share an S3 client's connections. A job that killed its process must not
+    # take others with it.
+    has_suspect = any(standing.attempt and standing.attempt.deaths for standing in pending)
+    if sys.platform != "linux" or seen.uses_s3 or has_suspect or not seen.section.pipeline.light:
+        return 1
+    return min(len(os.sched_getaffinity(0)), len(pending) // _JOBS_PER_WORKER, _MOST_WORKERS)
+
+
+def _ends(ends: Iterator[Receipt | Fault], count: int) -> Iterator[Receipt | Fault]:
+    for _ in range(count):
+        try:
+            yield next(ends)
+        except (BrokenProcessPool, StopIteration):
+            yield Fault("a worker process died; run the command again")
+
+
+def _start(pending: Sequence[Standing], request: Request) -> None:
+    _inherited.extend((standing, request) for standing in pending)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C lets the jobs under way finish
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _end_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
+
+
+def _run(position: int) -> Receipt | Fault:
+    return run_job(*_inherited[position])
