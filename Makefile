@@ -3,10 +3,11 @@ PORT ?= 8080
 FLEET ?= include/fleet.yaml
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+LIGHT := .venv-light
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --no-deps
 TORCH := $(shell grep -o '^torch==[0-9.]*' requirements.txt)
 
-.PHONY: install demo up test test-quick lint bench requirements
+.PHONY: install demo up test test-quick test-light lint bench requirements
 
 install: $(INSTALLED)
 
@@ -25,6 +26,13 @@ endif
 	$(PIP_INSTALL) --no-build-isolation --editable .
 	touch $@
 
+# Without the extras, which is what lets tokenizers 1.0 in: transformers needs an older one.
+$(LIGHT)/.installed: requirements.txt pyproject.toml
+	$(PYTHON) -m venv $(LIGHT)
+	grep -v '^tokenizers==' requirements.txt > $(LIGHT)/pins.txt
+	$(LIGHT)/bin/python -m pip install --quiet --constraint $(LIGHT)/pins.txt --editable . tokenizers==1.0.0 pytest hypothesis
+	touch $@
+
 demo: install
 	@exec $(BIN)/traintender up --demo --port '$(PORT)'
 
@@ -37,15 +45,19 @@ test: install
 test-quick: install
 	$(BIN)/pytest -m 'not e2e'
 
+test-light: $(LIGHT)/.installed
+	$(LIGHT)/bin/pytest tests/responses -k 'not s3 and not transformers'
+
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: install
+bench: install $(LIGHT)/.installed
 	$(BIN)/python benchmarks/look.py
 	$(BIN)/python benchmarks/evals.py
+	$(BIN)/python benchmarks/responses.py
 
 # Keeps the pins that still fit; `make requirements UPGRADE=--upgrade` moves them all.
 requirements:

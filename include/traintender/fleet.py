@@ -22,11 +22,13 @@ from traintender.core.storage.bucket import default_client
 from traintender.core.storage.store import Store
 from traintender.evals.pipeline import EVALS
 from traintender.evals.settings import EvalSettings
-from traintender.io_benchmarks.pipeline import IO_BENCHMARKS, BenchmarkSettings
+from traintender.io_benchmarks.pipeline import IO_BENCHMARKS
+from traintender.io_benchmarks.settings import BenchmarkSettings
 from traintender.mixtures.pipeline import MIXTURES
 from traintender.mixtures.settings import MixtureSettings
 from traintender.publish.pipeline import PUBLISH
-from traintender.responses.pipeline import RESPONSES, ResponseSettings
+from traintender.responses.pipeline import RESPONSES
+from traintender.responses.settings import ResponseSettings
 from traintender.trainings.pipeline import TRAININGS
 from traintender.trainings.settings import TrainingSettings
 

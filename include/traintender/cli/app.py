@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from traintender.cli.evals import aggregate_experiment
+from traintender.cli.io import print_benchmarks
 from traintender.cli.run import run_pending
 from traintender.cli.terminal import console, label, plain, print_findings
 from traintender.core.documents import encode_json
@@ -95,6 +96,38 @@ def evals(
 ) -> None:
     """Aggregate one experiment's evals, with no fleet file."""
     if not aggregate_experiment(experiment, result_dir, batch_size, sequence_length, rampup_batch_size):
+        raise typer.Exit(1)
+
+
+@app.command()
+def io(
+    folder: Annotated[str, typer.Argument(help="Where DLIO's results are, at any depth.")] = "./tmp",
+    host_folders: Annotated[bool | None, typer.Option(help="Whether sibling folders are the hosts of one run.")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Print the figures of DLIO benchmarks, with no fleet file."""
+    if not print_benchmarks(folder, host_folders=host_folders, as_json=as_json):
+        raise typer.Exit(1)
+
+
+@app.command()
+def responses(
+    input_file: Annotated[str, typer.Option("--input_file", help="A file, a folder or a quoted glob.")],
+    tokenizer: Annotated[str, typer.Option("--tokenizer", "-t", help="A file, a folder or a name on Hugging Face.")],
+    key_field: Annotated[str, typer.Option("--key_field", help="The dotted path of the text.")] = "response",
+    id_field: Annotated[str | None, typer.Option("--id_field", help="Default: `id`, where rows have one.")] = None,
+    topic_field: Annotated[str | None, typer.Option("--topic_field", help="Each topic gets a histogram.")] = None,
+    ks: Annotated[str, typer.Option(help="Numbers of samples for each prompt.")] = "1,4,8,16",
+    max_tokens: Annotated[int | None, typer.Option("--max_tokens", help="The length cap of the sampling.")] = None,
+    num_workers: Annotated[int, typer.Option("--num_workers", min=1, help="The most threads to tokenise with.")] = 16,
+) -> None:
+    """Print the token lengths of sampled responses, with no fleet file."""
+    from traintender.cli.responses import print_lengths
+
+    fields = {"text_field": key_field, "id_field": id_field, "topic_field": topic_field}
+    if not print_lengths(
+        input_file, num_workers, tokenizer=tokenizer, ks=ks.split(","), max_tokens=max_tokens, **fields
+    ):
         raise typer.Exit(1)
 
 

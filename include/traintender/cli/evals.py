@@ -2,17 +2,16 @@
 
 import posixpath
 import re
-from pathlib import Path
 
 from pydantic import ValidationError
 
+from traintender.cli.one_off import finish, here
 from traintender.cli.terminal import console, plain
 from traintender.core.errors import UsageError, suggest
 from traintender.core.ledger import Ledger
 from traintender.core.names import safe_name
 from traintender.core.patterns import Match
-from traintender.core.places import Input, Places, is_leftover
-from traintender.core.storage.bucket import default_client
+from traintender.core.places import Input, is_leftover
 from traintender.evals import naming
 from traintender.evals.aggregate import aggregate
 from traintender.evals.readers.formats import SUFFIXES
@@ -29,7 +28,7 @@ def aggregate_experiment(experiment: str, result_dir: str, batch_size: int, sequ
             "--batch-size and --sequence_length must be positive, and --rampup-batch-size must be `none` or "
             f"START,INCREMENT,SAMPLES, with whole increments from START to the batch size (it is {rampup})"
         ) from None
-    folder, name = Places(Path.cwd(), default_client).store(result_dir), safe_name(experiment)
+    folder, name = here().store(result_dir), safe_name(experiment)
     try:
         entries = folder.walk(enter=lambda _: False).entries
     except (FileNotFoundError, NotADirectoryError):
@@ -51,15 +50,12 @@ def aggregate_experiment(experiment: str, result_dir: str, batch_size: int, sequ
     made = aggregate(files, settings, ledger)
     for ending, data in made.files.items():
         folder.write(name + ending, data)
-    remarks = [*ledger.notes, *(f"left out {item.path}: {item.reason}" for item in ledger.left_out)]
-    for remark in (*remarks, *(f"{concern.severity}: {concern.message}" for concern in made.concerns)):
-        out.print(plain(remark))
     ramp_text = f"ramp-up {rampup}" if ramp else "no ramp-up"
     out.print(
         f"{made.headline}; {made.curves.tokens[-1]:,} tokens (batch {batch_size} x {sequence_length}, {ramp_text})"
     )
     out.print(plain(f"Wrote {folder.address_of(name)}_agg.json and .csv"))
-    return not any(item.unreadable for item in ledger.left_out)
+    return finish(ledger, made.concerns)
 
 
 def _experiment_of(stem: str) -> str:

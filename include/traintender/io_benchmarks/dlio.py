@@ -2,25 +2,50 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from traintender.core.documents import digest, number, parse_json, parse_yaml, section, whole_number
 from traintender.core.errors import BadInputError
 
-# Where the data lay says nothing about the workload, and repeats often differ in it.
-_PLACES = frozenset({"data_folder", "checkpoint_folder", "storage_root", "folder", "log_file"})
+# Where the data lay, and whether the same command made it first, say nothing of the workload. Repeats differ in them.
+_INCIDENTAL = frozenset({"data_folder", "checkpoint_folder", "storage_root", "folder", "log_file", "generate_data"})
+
+Direction = Literal["save", "load"]
+DIRECTIONS: tuple[Direction, ...] = ("save", "load")
+
+
+@dataclass(frozen=True)
+class Training:
+    au_by_epoch: list[float | None]
+    samples_per_second_by_epoch: list[float | None]
+    au_percent: float
+    samples_per_second: float
+    mib_per_second: float  # DLIO's key says MB, and holds MiB
+
+
+class Transfer(NamedTuple):
+    seconds: float
+    gib_per_second: float  # DLIO's key says GB, and holds GiB
 
 
 @dataclass(frozen=True)
 class Summary:
     accelerators: int | None
-    seconds: float | None
-    au_by_epoch: list[float]
-    samples_per_second_by_epoch: list[float]
-    au_percent: float
-    samples_per_second: float
-    mib_per_second: float  # DLIO's key says MB, and holds MiB
+    hosts: int | None  # versions that do not record it wrote a summary on each host
+    hostname: str | None
+    start: datetime | None  # local time
+    end: datetime | None
     files: int | None
+    may_be_cached: bool
+    training: Training | None
+    transfers: dict[Direction, Transfer]  # of rank 0 alone
+    checkpoint_gib: float | None
+
+
+@dataclass(frozen=True)
+class RankStats:
+    epoch_seconds: list[float | None]
+    transfers: dict[tuple[Direction, str, str], Transfer]  # by direction, epoch and checkpoint
 
 
 @dataclass(frozen=True)
@@ -30,60 +55,83 @@ class Config:
     batch_size: int | None
     read_threads: int | None
     au_threshold_percent: float | None
+    only_generates_data: bool
 
 
 def read_summary(data: bytes) -> Summary | None:
-    """None for a summary of anything but a training benchmark."""
+    """None for another program's `summary.json`."""
     document = parse_json(data)
-    metric = section(document, "metric")
-    if not any(key.startswith("train_") for key in metric):
+    if not isinstance(document, dict) or not isinstance(document.get("metric"), dict):
         return None
+    metric, caching = document["metric"], document.get("potential_caching")
+    transfers = {
+        direction: Transfer(seconds, speed)
+        for direction in DIRECTIONS
+        if (seconds := number(metric.get(f"{direction}_checkpoint_duration_mean_seconds"))) is not None
+        and (speed := number(metric.get(f"{direction}_checkpoint_io_mean_GB_per_second"))) is not None
+    }
+    return Summary(
+        accelerators=whole_number(document.get("num_accelerators")),
+        hosts=whole_number(document.get("num_hosts")),
+        hostname=str(document["hostname"]) if "hostname" in document else None,
+        start=_time(document, "start"),
+        end=_time(document, "end"),
+        files=whole_number(document.get("num_files_train")),
+        may_be_cached=any(
+            flag is True or number(flag) for flag in (caching if isinstance(caching, list) else [caching])
+        ),
+        training=_training(metric) if any(key.startswith("train_") for key in metric) else None,
+        transfers=transfers,
+        checkpoint_gib=number(metric.get("checkpoint_size_GB")),
+    )
 
-    def required(key: str, value: object) -> float:
-        if (found := number(value)) is None:
+
+def _training(metric: dict[str, Any]) -> Training:
+    def mean(key: str) -> float:
+        if (found := number(metric.get(key))) is None:
             raise BadInputError(f"`metric.{key}` is missing or not a finite number")
         return found
 
-    def mean(key: str) -> float:
-        return required(key, metric.get(key))
-
-    def by_epoch(key: str) -> list[float]:
+    def by_epoch(key: str) -> list[float | None]:
         if not isinstance(metric.get(key), list) or not metric[key]:
             raise BadInputError(f"`metric.{key}` must list one value for each epoch")
-        return [required(key, value) for value in metric[key]]
+        return [number(value) for value in metric[key]]
 
-    return Summary(
-        accelerators=whole_number(document.get("num_accelerators")),
-        seconds=_elapsed(document),
+    return Training(
         au_by_epoch=by_epoch("train_au_percentage"),
         samples_per_second_by_epoch=by_epoch("train_throughput_samples_per_second"),
         au_percent=mean("train_au_mean_percentage"),
         samples_per_second=mean("train_throughput_mean_samples_per_second"),
         mib_per_second=mean("train_io_mean_MB_per_second"),
-        files=whole_number(document.get("num_files_train")),
     )
 
 
-def read_epoch_seconds(data: bytes) -> list[float]:
+def read_rank_stats(data: bytes) -> RankStats:
     document = parse_json(data)
-    if not isinstance(document, dict) or not document:
+    if not isinstance(document, dict):
         raise BadInputError("expected an entry for each epoch")
-    seconds = []
-    for epoch in range(1, len(document) + 1):
-        if (duration := number(section(document, str(epoch)).get("duration"))) is None:
-            raise BadInputError(f"epoch {epoch} has no `duration`")
-        seconds.append(duration)
-    return seconds
+    epochs = sorted((key for key in document if key.isdecimal()), key=int)
+    transfers = {}
+    for epoch in epochs:
+        for name in (phases := section(document, epoch)):
+            seconds, speed = (number(section(phases, name).get(key)) for key in ("duration", "throughput"))
+            for direction in DIRECTIONS:
+                if name.startswith(f"{direction}_ckpt") and seconds is not None and speed is not None:
+                    transfers[direction, epoch, name] = Transfer(seconds, speed)
+    return RankStats([number(section(document, epoch).get("duration")) for epoch in epochs], transfers)
 
 
-def read_config(data: bytes) -> Config:
+def read_config(data: bytes) -> Config | None:
+    """None for another program that uses Hydra."""
     workload = section(parse_yaml(data), "workload")
     if not workload:
-        raise BadInputError("it has no `workload` section")
+        return None
     name = section(workload, "model").get("name", workload.get("model"))
     threshold = number(section(workload, "metric").get("au"))
     reader = section(workload, "reader")
+    steps = {step for step, on in section(workload, "workflow").items() if str(on).lower() == "true"}
     return Config(
+        only_generates_data="generate_data" in steps and "train" not in steps,
         identity=digest(_normalised(workload)),
         workload=name if isinstance(name, str) else None,
         batch_size=whole_number(reader.get("batch_size")),
@@ -94,14 +142,12 @@ def read_config(data: bytes) -> Config:
 
 def _normalised(value: Any) -> Any:
     if isinstance(value, dict):
-        return {str(key): _normalised(item) for key, item in value.items() if key not in _PLACES}
-    return value if number(value) is None else number(value)
+        return {str(key): _normalised(item) for key, item in value.items() if key not in _INCIDENTAL}
+    return str(value).lower() if number(value) is None else number(value)
 
 
-def _elapsed(document: dict[str, Any]) -> float | None:
-    if not (document.get("start") and document.get("end")):
-        return None
+def _time(document: dict[str, Any], key: str) -> datetime | None:
     try:
-        return (datetime.fromisoformat(document["end"]) - datetime.fromisoformat(document["start"])).total_seconds()
+        return datetime.fromisoformat(document[key]).replace(tzinfo=None) if document.get(key) else None
     except (TypeError, ValueError) as error:
-        raise BadInputError(f"`start` and `end` must be ISO times: {error}") from error
+        raise BadInputError(f"`{key}` must be an ISO time: {error}") from error

@@ -1,91 +1,131 @@
 """Groups repeated runs into setups, and works out each setup's figures."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean, pstdev
 
 from traintender.core.documents import digest
-from traintender.io_benchmarks.dlio import Config, Summary
+from traintender.core.names import counted
+from traintender.io_benchmarks.dlio import DIRECTIONS
+from traintender.io_benchmarks.runs import Run
 
-
-@dataclass(frozen=True)
-class Run:
-    folder: str
-    summary: Summary
-    epoch_seconds: list[float]
-    config: Config | None
+Figures = dict[str, float | None]
 
 
 @dataclass(frozen=True)
 class Setup:
     id: str
-    workload: str | None
-    accelerators: int | None
-    batch_size: int | None
-    read_threads: int | None
-    runs: int
-    samples_per_second: float
-    samples_per_second_std: float
-    mib_per_second: float
-    au_percent: float
-    total_seconds: float | None
-    first_epoch_seconds: float | None
-    first_epoch_au_percent: float
-    first_epoch_samples_per_second: float
-    later_epochs_seconds: float | None
-    later_epochs_au_percent: float | None
-    later_epochs_samples_per_second: float | None
-    au_threshold_percent: float | None
-    lowest_au_percent: float
-    passed: bool | None
-    folders: list[str]
+    runs: list[Run]  # oldest first
+    figures: list[Figures]  # each run's
+
+    @property
+    def label(self) -> str:
+        first = self.runs[0]
+        workload = (first.config and first.config.workload) or "a workload"
+        return f"{workload} on {counted(first.accelerators, 'accelerator')}" if first.accelerators else workload
+
+    @property
+    def threshold(self) -> float | None:
+        return self.runs[0].config.au_threshold_percent if self.runs[0].config else None
+
+    @property
+    def lowest_au(self) -> float | None:
+        """MLPerf asks each run, and each host that reports on its own, to reach the threshold."""
+        known = [one.training.au_percent for run in self.runs for one in run.summaries if one.training]
+        return min(known, default=None)
+
+    def row(self) -> dict[str, object]:
+        config = self.runs[0].config
+        row: dict[str, object] = {
+            "id": self.id,
+            "workload": config.workload if config else None,
+            "accelerators": self.runs[0].accelerators,
+            "runs": len(self.runs),
+        }
+        for name in self.figures[0]:
+            known = [value for figures in self.figures if (value := figures[name]) is not None]
+            row |= {name: fmean(known) if known else None, f"{name}_std": pstdev(known) if known else None}
+        if "au_percent" not in row:
+            return row | {"ranks": min(run.ranks for run in self.runs)}
+        margin = None if self.threshold is None or self.lowest_au is None else self.lowest_au - self.threshold
+        return row | {
+            "batch_size": config.batch_size if config else None,
+            "read_threads": config.read_threads if config else None,
+            "au_threshold_percent": self.threshold,
+            "lowest_au_percent": self.lowest_au,
+            "au_margin_percent": margin,
+            "passed": None if margin is None else margin >= 0,
+        }
 
 
-def setups(runs: Iterable[Run]) -> list[Setup]:
-    groups: dict[str, list[Run]] = defaultdict(list)
-    for run in runs:
-        groups[_identity(run)].append(run)
-    found = [_figures(identity, members) for identity, members in groups.items()]
-    return sorted(found, key=lambda s: (s.workload or "", s.accelerators or 0, s.batch_size or 0, s.read_threads or 0))
+def training_setups(runs: Iterable[Run]) -> list[Setup]:
+    return _group("training", [(run, figures) for run in runs if (figures := _training_figures(run))])
 
 
-def _identity(run: Run) -> str:
-    summary = run.summary
+def checkpoint_setups(runs: Iterable[Run]) -> list[Setup]:
+    return _group("checkpointing", [(run, _checkpoint_figures(run)) for run in runs if run.transfers])
+
+
+def _group(kind: str, measured: Sequence[tuple[Run, Figures]]) -> list[Setup]:
+    groups: dict[str, list[tuple[Run, Figures]]] = defaultdict(list)
+    for run, figures in measured:
+        groups[digest([kind, run.accelerators, run.summaries[0].hosts or len(run.summaries), _workload(run)])].append(
+            (run, figures)
+        )
+    setups = [Setup(key, [run for run, _ in members], [one for _, one in members]) for key, members in groups.items()]
+    return sorted(setups, key=_order)
+
+
+def _workload(run: Run) -> object:
     if run.config:
-        return digest([summary.accelerators, run.config.identity])
-    # Without a configuration, the data set's shape is all that tells workloads apart.
-    sample_mib = summary.mib_per_second / summary.samples_per_second if summary.samples_per_second else 0
-    return digest([summary.accelerators, len(summary.au_by_epoch), summary.files, f"{sample_mib:.3g}"])
+        return run.config.identity
+    # Without a configuration, the shape of the data is all that tells workloads apart.
+    summary, training = run.summaries[0], run.training
+    if training is None:
+        return [summary.checkpoint_gib, sorted(run.transfers)]
+    sample_mib = training.mib_per_second / training.samples_per_second if training.samples_per_second else 0
+    return [len(training.au_by_epoch), summary.files, f"{sample_mib:.3g}"]
 
 
-def _figures(identity: str, runs: Sequence[Run]) -> Setup:
-    config, summaries = runs[0].config, [run.summary for run in runs]
-    threshold = config.au_threshold_percent if config else None
-    lowest = min(summary.au_percent for summary in summaries)
-    return Setup(
-        id=identity,
-        workload=config.workload if config else None,
-        accelerators=summaries[0].accelerators,
-        batch_size=config.batch_size if config else None,
-        read_threads=config.read_threads if config else None,
-        runs=len(runs),
-        samples_per_second=fmean(s.samples_per_second for s in summaries),
-        samples_per_second_std=pstdev(s.samples_per_second for s in summaries),
-        mib_per_second=fmean(s.mib_per_second for s in summaries),
-        au_percent=fmean(s.au_percent for s in summaries),
-        total_seconds=_mean(s.seconds for s in summaries),
-        first_epoch_seconds=_mean(_mean(run.epoch_seconds[:1]) for run in runs),
-        first_epoch_au_percent=fmean(s.au_by_epoch[0] for s in summaries),
-        first_epoch_samples_per_second=fmean(s.samples_per_second_by_epoch[0] for s in summaries),
-        later_epochs_seconds=_mean(_mean(run.epoch_seconds[1:]) for run in runs),
-        later_epochs_au_percent=_mean(_mean(s.au_by_epoch[1:]) for s in summaries),
-        later_epochs_samples_per_second=_mean(_mean(s.samples_per_second_by_epoch[1:]) for s in summaries),
-        au_threshold_percent=threshold,
-        lowest_au_percent=lowest,
-        passed=None if threshold is None else lowest >= threshold,
-        folders=[run.folder for run in runs],
+def _order(setup: Setup) -> tuple[str, int, int, int, str]:
+    run = setup.runs[0]
+    if run.config is None:
+        return "", run.accelerators or 0, 0, 0, run.folder
+    return (
+        run.config.workload or "",
+        run.accelerators or 0,
+        run.config.batch_size or 0,
+        run.config.read_threads or 0,
+        run.folder,
     )
+
+
+def _training_figures(run: Run) -> Figures:
+    if run.training is None:
+        return {}
+    by_epoch: Mapping[str, list[float | None]] = {
+        "seconds": run.epoch_seconds,
+        "au_percent": run.training.au_by_epoch,
+        "samples_per_second": run.training.samples_per_second_by_epoch,
+    }
+    return {
+        "samples_per_second": run.training.samples_per_second,
+        "mib_per_second": run.training.mib_per_second,
+        "au_percent": run.training.au_percent,
+        "total_seconds": run.seconds,
+        **{f"first_epoch_{name}": _mean(values[:1]) for name, values in by_epoch.items()},
+        **{f"later_epochs_{name}": _mean(values[1:]) for name, values in by_epoch.items()},
+    }
+
+
+def _checkpoint_figures(run: Run) -> Figures:
+    figures: Figures = {"checkpoint_gib": run.summaries[0].checkpoint_gib}
+    for direction in DIRECTIONS:
+        transfer = run.transfers.get(direction)
+        figures[f"{direction}_seconds"] = transfer.seconds if transfer else None
+        figures[f"{direction}_gib_per_second"] = transfer.gib_per_second if transfer else None
+    return figures
 
 
 def _mean(values: Iterable[float | None]) -> float | None:

@@ -3,32 +3,34 @@
 import io
 import math
 import warnings
-from collections.abc import Sequence
-from statistics import fmean, median
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import NDArray
 
 from traintender.core.names import counted
 
 _MOST_BINS = 40
 
 
-def draw(title: str, lengths: Sequence[int]) -> bytes:
-    from matplotlib.figure import Figure
-    from matplotlib.ticker import MaxNLocator
-
-    figure = Figure(figsize=(7, 4), dpi=110, layout="constrained")
-    axes = figure.subplots()
+def draw(title: str, lengths: NDArray[np.int32]) -> bytes:
+    # Fixed margins and one artist for all bars: automatic layout and a rectangle for each bar would triple the time.
+    figure = Figure(figsize=(7, 4), dpi=110)
+    axes = figure.add_axes((0.11, 0.13, 0.86, 0.78))
+    low, high, median, mean = int(lengths.min()), int(lengths.max()), float(np.median(lengths)), float(lengths.mean())
     # Bins of a whole number of tokens: fractional ones would hold unequal numbers of possible lengths.
-    width = math.ceil((max(lengths) - min(lengths) + 1) / _MOST_BINS)
-    edges = [edge - 0.5 for edge in range(min(lengths), max(lengths) + width + 1, width)]
-    axes.hist(lengths, bins=edges, color="#4c78a8", edgecolor="white", linewidth=0.5)
-    axes.axvline(median(lengths), color="#222222", label=f"median {median(lengths):,.1f}")
-    axes.axvline(fmean(lengths), color="#e45756", linestyle="--", label=f"mean {fmean(lengths):,.1f}")
+    width = math.ceil((high - low + 1) / _MOST_BINS)
+    counts, edges = np.histogram(lengths, np.arange(low, high + width + 1, width) - 0.5)
+    axes.stairs(counts, edges, fill=True, color="#4c78a8")
+    axes.axvline(median, color="#222222", label=f"median {median:,.1f}")
+    axes.axvline(mean, color="#e45756", linestyle="--", label=f"mean {mean:,.1f}")
     shown = title if len(title) <= 50 else f"{title[:47]}..."
-    axes.set_title(f"{shown} ({counted(len(lengths), 'response')})", parse_math=False, loc="left")
+    axes.set_title(f"{shown} ({counted(len(lengths), 'response')})", parse_math=False, loc="left", y=1.02)
     axes.set(xlabel="Length in tokens", ylabel="Responses")
-    axes.yaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False)
+    axes.legend(frameon=False, loc="upper right")
     image = io.BytesIO()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")

@@ -1,98 +1,100 @@
 """One job for each run's sampled responses."""
 
-from collections import Counter
-from itertools import islice
+from collections.abc import Collection
+from contextlib import suppress
+from functools import cached_property
 
-from pydantic import Field, PositiveInt
-
+from traintender.core.documents import digest
 from traintender.core.jobs import Found, Pipeline, Result, Work, by_run
-from traintender.core.ledger import blaming
-from traintender.core.names import counted, safe_name
 from traintender.core.places import Input, Places
-from traintender.core.settings import Location, PathPattern, Settings, Text
+from traintender.core.storage.store import Store
 from traintender.responses import tokenizer
-from traintender.responses.histogram import draw
-from traintender.responses.lengths import Sample, by_k, by_topic, describe
-from traintender.responses.rows import Fields, read_shard
-
-_TEXTS_PER_BATCH = 512
-_MOST_HISTOGRAMS = 200  # more means that `topic_field` names something like an id
+from traintender.responses.settings import ResponseSettings
+from traintender.responses.shard import Shard, measure
+from traintender.responses.stream import SUFFIXES
 
 
-class ResponseSettings(Settings):
-    path: PathPattern
-    tokenizer: Location
-    text_field: Text = "response"
-    id_field: Text | None = None
-    topic_field: Text | None = None
-    ks: tuple[PositiveInt, ...] = Field(default=(1, 4, 8, 16), min_length=1)
+def response_files(path: str, places: Places) -> list[Input]:
+    """A file that is named on its own counts whatever its suffix."""
+    if only := places.file(path):
+        return [only]
+    return [file for file in places.files(path) if file.path.lower().endswith(SUFFIXES)]
 
 
 def find(settings: ResponseSettings, places: Places) -> list[Found]:
-    definition = places.file(settings.tokenizer) or places.file(f"{settings.tokenizer.rstrip('/')}/tokenizer.json")
-    files = (file for file in places.files(settings.path) if file.name.lower().endswith((".json", ".jsonl")))
-    return by_run(files, needs=[definition] if definition else [])
+    definition = tokenizer.local_definition(settings.tokenizer, places)
+    return by_run(response_files(settings.path, places), needs=[definition] if definition else [])
 
 
 def do(work: Work[ResponseSettings]) -> Result:
-    settings, count = work.settings, _load_tokenizer(work)
-    samples: list[Sample] = []
-    skipped: Counter[str] = Counter()
-    for file in work.files:
-        with work.reading(file):
-            samples += _measure(file, settings, count, skipped)
-    if not samples:
-        raise work.nothing_usable("responses", work.files[0].store)
+    from traintender.responses.histogram import draw
+    from traintender.responses.report import compile_report
 
-    lengths, topics = [sample.tokens for sample in samples], by_topic(samples)
-    work.write("histogram.png", draw(work.job.run or work.job.source, lengths))
-    histograms = _draw_topics(work, topics)
-    overall = describe(lengths)
-    report = {
-        "tokenizer": settings.tokenizer,
-        "overall": overall,
-        "by_k": {str(k): describe(values) for k, values in by_k(samples, settings.ks).items()},
-        "by_topic": {topic: {**describe(topics[topic]), "histogram": histograms.get(topic)} for topic in topics},
-        "skipped": dict(skipped),
+    shards = _Shards(work)
+    shards.load_tokenizer_if_needed()
+    report = compile_report(work.files, work.settings, shards.get, work)
+    work.write("histogram.png", draw(work.job.run or work.job.source, report.overall.tokens))
+    pictures = {}
+    for topic, name, picture in report.histograms():
+        pictures[topic] = f"histograms/{name}"
+        work.write(pictures[topic], picture)
+    document = {
+        "tokenizer": work.settings.tokenizer,
+        "overall": report.overall.describe(),
+        "by_k": {str(k): group.describe() for k, group in report.by_k.items()},
+        "by_topic": {
+            topic: {**one.describe(), "histogram": pictures.get(topic)} for topic, one in report.by_topic.items()
+        },
+        "skipped": report.skipped,
     }
-    work.write_report("report.json", report)
-    headline = f"{counted(len(samples), 'response')}, mean {overall['mean']:,.1f} tokens"
-    return Result(headline + (f"; {counted(skipped.total(), 'row')} skipped" if skipped else ""))
+    work.write_report("report.json", document)
+    _remove_others(work.job.folder, "histograms", work.outputs)
+    _remove_others(work.job.folder, "cache", shards.paths.values())
+    return Result(report.headline, report.concerns)
 
 
-def _load_tokenizer(work: Work[ResponseSettings]) -> tokenizer.Count:
-    for definition in work.job.found.needs:
-        with blaming(definition):
-            return tokenizer.from_json(definition.read())
-    name = work.settings.tokenizer
-    places = work.job.section.places
-    if places.file(f"{name.rstrip('/')}/tokenizer_config.json"):
-        return tokenizer.from_transformers(places.store(name).address)
-    return tokenizer.from_hub(name)
+class _Shards:
+    """Keeps each file's measurements in the job's folder, so that a new file costs only its own tokenisation."""
 
-
-def _measure(file: Input, settings: ResponseSettings, count: tokenizer.Count, skipped: Counter[str]) -> list[Sample]:
-    shard = read_shard(file, Fields(settings.text_field, settings.id_field, settings.topic_field))
-    skipped.update(shard.skipped)
-    samples: list[Sample] = []
-    responses = iter(shard.responses)
-    while batch := list(islice(responses, _TEXTS_PER_BATCH)):
-        samples += [
-            Sample((file.path, response.row) if response.id is None else response.id, response.topic, tokens)
-            for response, tokens in zip(batch, count([response.text for response in batch]), strict=True)
+    def __init__(self, work: Work[ResponseSettings]) -> None:
+        self._work = work
+        self._definition = next(iter(work.job.found.needs), None)
+        settings = work.settings.model_dump(include={"tokenizer", "text_field", "id_field", "topic_field"})
+        method = [
+            work.job.section.pipeline.format_version,
+            settings,
+            self._definition and self._definition.entry.version,
         ]
-    return samples
+        self.paths = {file.path: f"cache/{digest([method, file.path, file.entry.version])}.json" for file in work.files}
+        self._stored = (
+            set() if work.request.force else {f"cache/{name}" for name in work.job.folder.at("cache").index()}
+        )
+
+    @cached_property
+    def _count(self) -> tokenizer.Count:
+        return tokenizer.load(self._work.settings.tokenizer, self._definition)
+
+    def load_tokenizer_if_needed(self) -> None:
+        """Before any file is read, so that a bad tokenizer is not blamed on the files."""
+        if not self._stored.issuperset(self.paths.values()):
+            self._count([])
+
+    def get(self, file: Input) -> Shard:
+        path, folder = self.paths[file.path], self._work.job.folder
+        if path in self._stored:
+            with suppress(FileNotFoundError, ValueError):
+                return Shard.model_validate_json(folder.read(path))
+        shard = measure(file, self._work.settings, self._count)
+        # The name stands for the version that was listed.
+        if (now := file.store.stat(file.path)) and now.version == file.entry.version:
+            folder.write(path, shard.model_dump_json().encode())
+        return shard
 
 
-def _draw_topics(work: Work[ResponseSettings], topics: dict[str, list[int]]) -> dict[str, str]:
-    largest = sorted(topics, key=lambda topic: -len(topics[topic]))[:_MOST_HISTOGRAMS]
-    paths = {topic: f"histograms/{safe_name(topic)}_histogram.png" for topic in largest}
-    for topic, path in paths.items():
-        work.write(path, draw(topic, topics[topic]))
-    for name in work.job.folder.at("histograms").index():
-        if name.endswith("_histogram.png") and f"histograms/{name}" not in work.outputs:
-            work.job.folder.delete(f"histograms/{name}")
-    return paths
+def _remove_others(job_folder: Store, subfolder: str, wanted: Collection[str]) -> None:
+    for path in {f"{subfolder}/{name}" for name in job_folder.at(subfolder).index()}.difference(wanted):
+        if path.endswith(("_histogram.png", ".json")):
+            job_folder.delete(path)
 
 
 RESPONSES = Pipeline("responses", 1, "responses (*.json, *.jsonl)", find, do, batch_size=10)

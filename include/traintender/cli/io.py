@@ -1,0 +1,74 @@
+"""`traintender io`: prints the figures of the DLIO results in a folder."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+import typer
+from rich.table import Table
+from rich.text import Text
+
+from traintender.cli.one_off import finish, here
+from traintender.cli.terminal import console, plain
+from traintender.core.documents import encode_json
+from traintender.core.errors import UsageError
+from traintender.core.ledger import Ledger
+from traintender.core.names import counted
+from traintender.io_benchmarks.folders import is_dlio_file
+from traintender.io_benchmarks.report import summarize
+from traintender.io_benchmarks.settings import BenchmarkSettings
+from traintender.io_benchmarks.setups import Setup
+
+_WORDS = {
+    "total_seconds": "End to end, s",
+    "samples_per_second": "Samples/s",
+    "mib_per_second": "MiB/s",
+    "au_percent": "AU, %",
+    "first_epoch_seconds": "First epoch, s",
+    "first_epoch_samples_per_second": "First epoch, samples/s",
+    "first_epoch_au_percent": "First epoch, AU %",
+    "later_epochs_seconds": "Later epochs, s",
+    "later_epochs_samples_per_second": "Later epochs, samples/s",
+    "later_epochs_au_percent": "Later epochs, AU %",
+    "checkpoint_gib": "Checkpoint, GiB",
+    "save_seconds": "Save, s",
+    "save_gib_per_second": "Save, GiB/s",
+    "load_seconds": "Load, s",
+    "load_gib_per_second": "Load, GiB/s",
+}
+
+
+def print_benchmarks(path: str, *, host_folders: bool | None, as_json: bool) -> bool:
+    """Returns whether every file could be read."""
+    try:
+        files = list(filter(is_dlio_file, here().files(path)))
+    except FileNotFoundError as error:
+        raise UsageError(f"{error.filename} does not exist") from None
+    if not files:
+        raise UsageError(f"found no DLIO results in {here().store(path).address}")
+    ledger = Ledger()
+    report = summarize(files, BenchmarkSettings(path=".", host_folders=host_folders), ledger, datetime.now(UTC))
+    if as_json:
+        typer.echo(encode_json(report.document()), nl=False)
+    else:
+        for setup in (*report.training, *report.checkpointing):
+            _print_setup(setup)
+        console().print(report.headline)
+    return finish(ledger, report.concerns)
+
+
+def _print_setup(setup: Setup) -> None:
+    row: dict[str, Any] = setup.row()
+    details = [f"{key.replace('_', ' ')} {row[key]}" for key in ("batch_size", "read_threads") if row.get(key)]
+    title = Text(plain(", ".join([setup.label, *details, counted(len(setup.runs), "run")])), "bold")
+    if row.get("passed") is not None:
+        verdict = f"{'passed' if row['passed'] else 'FAILED'} by {abs(row['au_margin_percent']):.3f} points of AU"
+        title.append(f": {verdict}", "green" if row["passed"] else "red")
+    table = Table("", box=None)
+    for heading in ("Mean", "Deviation"):
+        table.add_column(heading, justify="right")
+    for key, words in _WORDS.items():
+        if key in row:
+            table.add_row(words, *("-" if row[name] is None else f"{row[name]:.4f}" for name in (key, f"{key}_std")))
+    more = f" and {len(setup.runs) - 1} more" if len(setup.runs) > 1 else ""
+    for part in (title, Text(plain(setup.runs[0].folder + more), "dim"), table, ""):
+        console().print(part)

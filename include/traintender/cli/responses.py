@@ -1,0 +1,54 @@
+"""`traintender responses`: prints the lengths of responses, and draws histograms into the working directory."""
+
+import os
+
+from pydantic import ValidationError
+
+from traintender.cli.one_off import finish, here
+from traintender.cli.terminal import console, plain
+from traintender.core.errors import UsageError
+from traintender.core.ledger import Ledger
+from traintender.responses import tokenizer
+from traintender.responses.lengths import Group
+from traintender.responses.pipeline import response_files
+from traintender.responses.report import compile_report
+from traintender.responses.settings import ResponseSettings
+from traintender.responses.shard import measure
+
+
+def print_lengths(path: str, threads: int, **options: object) -> bool:
+    """`options` are those of a `responses` source. Returns whether every file could be read."""
+    try:
+        settings = ResponseSettings.model_validate({"path": ".", **options})
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise UsageError(f"--{first['loc'][0]}: {first['msg']}") from None
+    places = here()
+    try:
+        files = response_files(path, places)
+    except FileNotFoundError:
+        files = []
+    if not files:
+        raise UsageError(f"--input_file: {path} matches no file of responses")
+    os.environ["RAYON_NUM_THREADS"] = str(min(threads, os.cpu_count() or 1))
+    count = tokenizer.load(settings.tokenizer, tokenizer.local_definition(settings.tokenizer, places))
+    ledger = Ledger()
+    report = compile_report(files, settings, lambda file: measure(file, settings, count), ledger)
+    for k, group in report.by_k.items():
+        _print(f"k={k}", group)
+    for topic, group in report.by_topic.items():
+        _print(f"topic={topic}", group)
+    _print("overall", report.overall)
+    for _, name, picture in report.histograms():
+        places.store(".").write(name, picture)
+    for reason, rows in report.skipped.items():
+        ledger.note(f"skipped {rows:,}: {reason}")
+    return finish(ledger, report.concerns)
+
+
+def _print(name: str, group: Group) -> None:
+    figures = group.describe()
+    more = ", ".join(
+        f"{key}={figures[key]:g}" for key in ("median", "p90", "p99", "max", "cap_share") if figures[key] is not None
+    )
+    console().print(plain(f"{name}, len={figures['count']}, average={figures['mean']}, {more}"))

@@ -1,0 +1,60 @@
+"""Finds DLIO's output folders by their files, and reads each."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from traintender.core.ledger import Ledger
+from traintender.core.places import Input
+from traintender.io_benchmarks.dlio import Config, RankStats, Summary, read_config, read_rank_stats, read_summary
+
+_RUN_FILE = re.compile(
+    r"(?:(?P<folder>.*?)/)??(?:summary\.json|(?:\d+_)?per_epoch_stats\.json|(?:configs|\.hydra)/config\.yaml)",
+    re.DOTALL,
+)
+
+
+@dataclass(frozen=True)
+class Output:
+    """One folder that DLIO wrote."""
+
+    folder: str
+    config: Config | None
+    summary: Summary | None
+    ranks: list[RankStats]
+    modified: float
+
+
+def is_dlio_file(file: Input) -> bool:
+    return _RUN_FILE.fullmatch(file.path) is not None
+
+
+def read_outputs(files: Iterable[Input], ledger: Ledger) -> list[Output]:
+    folders: dict[str, list[Input]] = defaultdict(list)
+    for file in files:
+        if found := _RUN_FILE.fullmatch(file.path):
+            folders[found["folder"] or "."].append(file)
+    return [output for folder, members in folders.items() if (output := _read(folder, members, ledger))]
+
+
+def _read(folder: str, files: Sequence[Input], ledger: Ledger) -> Output | None:
+    """None unless the folder can be used whole: a run without its configuration would join the wrong setup."""
+    config, summary, ranks, troubles = None, None, [], len(ledger.left_out)
+    for file in files:
+        with ledger.reading(file):
+            if file.name == "config.yaml":
+                if (config := read_config(file.read())) is None:
+                    ledger.leave_out(file, "not a configuration of DLIO")
+            elif file.name == "summary.json":
+                if (summary := read_summary(file.read())) is None:
+                    ledger.leave_out(file, "not a summary of DLIO")
+            else:
+                ranks.append(read_rank_stats(file.read()))
+    if len(ledger.left_out) == troubles:
+        return Output(folder, config, summary, ranks, max(file.entry.modified for file in files))
+    faulty = [item.path for item in ledger.left_out[troubles:]]
+    for file in files:
+        if file.path not in faulty:
+            ledger.leave_out(file, f"its run cannot be used without {faulty[0]}")
+    return None

@@ -1,0 +1,76 @@
+"""From one system's benchmark files to its report."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from traintender.core.findings import Concern
+from traintender.core.ledger import Ledger
+from traintender.core.names import counted
+from traintender.core.places import Input
+from traintender.io_benchmarks.checks import check
+from traintender.io_benchmarks.folders import Output, read_outputs
+from traintender.io_benchmarks.runs import Kind, assemble, classify
+from traintender.io_benchmarks.settings import BenchmarkSettings
+from traintender.io_benchmarks.setups import Setup, checkpoint_setups, training_setups
+
+
+@dataclass(frozen=True)
+class Report:
+    training: list[Setup]
+    checkpointing: list[Setup]
+    other_folders: dict[str, Kind]
+    concerns: list[Concern]
+    due_at: datetime | None  # when an unfinished run becomes overdue
+
+    @property
+    def headline(self) -> str:
+        setups = [*self.training, *self.checkpointing]
+        runs = {run.folder for setup in setups for run in setup.runs}
+        return f"{counted(len(runs), 'run')} in {counted(len(setups), 'setup')}" if setups else "no finished run yet"
+
+    def document(self) -> dict[str, object]:
+        return {
+            "setups": [_entry(setup) for setup in self.training],
+            "checkpoint_setups": [_entry(setup) for setup in self.checkpointing],
+            "other_folders": self.other_folders,
+        }
+
+
+def summarize(files: Sequence[Input], settings: BenchmarkSettings, ledger: Ledger, now: datetime) -> Report:
+    outputs = read_outputs(files, ledger)
+    if not outputs:
+        raise ledger.nothing_usable("DLIO results", files[0].store)
+    runs, doubtful = assemble(filter(_has_results, outputs), host_folders=settings.host_folders)
+    training, checkpointing = training_setups(runs), checkpoint_setups(runs)
+    concerns = [concern for setup in (*training, *checkpointing) for concern in check(setup, settings)]
+    if doubtful:
+        message = (
+            f"the folders in {doubtful[0]} are counted as separate runs, but may be the hosts of one; "
+            "set `host_folders` to true to add them up, or to false"
+        )
+        concerns.append(Concern("hosts_ambiguous", "info", message))
+
+    others = [output for output in outputs if not _has_results(output)]
+    kinds, deadlines = classify(others, runs), []
+    for output in others:
+        if kinds[output.folder] == "unfinished":
+            modified = datetime.fromtimestamp(output.modified, UTC)
+            overdue = now >= modified + settings.finish_within
+            deadlines += [] if overdue else [modified + settings.finish_within]
+            message = f"{output.folder} {'never finished' if overdue else 'has not finished'}: it has no results, and has not changed"
+            message += f" since {modified:%Y-%m-%d %H:%M} UTC"
+            concerns.append(Concern("run_unfinished", "warning" if overdue else "info", message, output.folder))
+    return Report(training, checkpointing, kinds, concerns, min(deadlines, default=None))
+
+
+def _has_results(output: Output) -> bool:
+    return output.summary is not None and bool(output.summary.training or output.summary.transfers)
+
+
+def _entry(setup: Setup) -> dict[str, object]:
+    history = [
+        {"folder": run.folder, "start": run.start.isoformat() if run.start else None, **figures}
+        for run, figures in zip(setup.runs, setup.figures, strict=True)
+    ]
+    return setup.row() | {"history": history}

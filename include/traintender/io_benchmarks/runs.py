@@ -1,0 +1,149 @@
+"""From folders to runs: adds up a run's hosts, and tells what the folders without results are."""
+
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import zip_longest
+from statistics import fmean
+from typing import Literal
+
+from traintender.io_benchmarks.dlio import DIRECTIONS, Config, Direction, Summary, Training, Transfer
+from traintender.io_benchmarks.folders import Output
+
+Kind = Literal["data_generation", "host", "unfinished"]
+
+_TIME_NAME = re.compile(r"(\d{4})\D?(\d\d)\D?(\d\d)\D?(\d\d)\D?(\d\d)\D?(\d\d)")
+_REPEAT_NAME = re.compile(r"(?:^|.*[-_])(?:run|trial|repeat|rep|try|iter)[-_]?\d+|\d+", re.I)
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: str
+    config: Config | None
+    summaries: list[Summary]  # one, or one for each host
+    accelerators: int | None
+    start: datetime | None
+    seconds: float | None
+    training: Training | None
+    epoch_seconds: list[float | None]
+    transfers: dict[Direction, Transfer]  # means over its checkpoints
+    ranks: int  # how many ranks' times the transfers cover
+
+
+def assemble(outputs: Iterable[Output], *, host_folders: bool | None) -> tuple[list[Run], list[str]]:
+    """The runs, and the folders whose subfolders were taken for separate runs although they may be one run's hosts."""
+    siblings: dict[tuple[str, str | None], list[Output]] = defaultdict(list)
+    for output in outputs:
+        siblings[posixpath.dirname(output.folder) or ".", output.config.identity if output.config else None].append(
+            output
+        )
+    runs, doubtful = [], []
+    for (parent, _), members in siblings.items():
+        summaries = [member.summary for member in members if member.summary]
+        # A summary that counts several hosts already covers them all.
+        may_be_hosts = len(members) > 1 and all((summary.hosts or 1) == 1 for summary in summaries)
+        per_host_version = all(summary.hosts is None for summary in summaries)
+        together = may_be_hosts and _ran_together(summaries)
+        if may_be_hosts and (host_folders or (host_folders is None and together and per_host_version)):
+            runs.append(_run(parent, members))
+            continue
+        runs += [_run(member.folder, [member]) for member in members]
+        if may_be_hosts and host_folders is None and (together or (per_host_version and summaries[0].hostname)):
+            doubtful.append(parent)
+    return sorted(runs, key=lambda run: (run.start or datetime.min, run.folder)), doubtful  # noqa: DTZ901
+
+
+def _ran_together(summaries: Sequence[Summary]) -> bool:
+    starts, ends = [one.start for one in summaries if one.start], [one.end for one in summaries if one.end]
+    hostnames = {one.hostname for one in summaries}
+    return len(hostnames) == len(starts) == len(ends) == len(summaries) and max(starts) < min(ends)
+
+
+def _run(folder: str, members: Sequence[Output]) -> Run:
+    summaries = [member.summary for member in members if member.summary]
+    ranks = [rank for member in members for rank in member.ranks]
+    # An epoch lasts until its slowest rank is through, and so does a checkpoint.
+    epochs = zip_longest(*(rank.epoch_seconds for rank in ranks))
+    transfers = {}
+    for direction in DIRECTIONS:
+        keys = sorted({key for rank in ranks for key in rank.transfers if key[0] == direction})
+        slowest = [max(rank.transfers[key] for rank in ranks if key in rank.transfers) for key in keys]
+        from_summaries = [summary.transfers[direction] for summary in summaries if direction in summary.transfers]
+        if slowest:
+            transfers[direction] = Transfer(*map(fmean, zip(*slowest, strict=True)))
+        elif from_summaries:
+            transfers[direction] = max(from_summaries)
+    return Run(
+        folder=folder,
+        config=members[0].config,
+        summaries=summaries,
+        accelerators=sum(summary.accelerators or 0 for summary in summaries) or None,
+        start=min((summary.start for summary in summaries if summary.start), default=None),
+        seconds=max(
+            ((one.end - one.start).total_seconds() for one in summaries if one.start and one.end), default=None
+        ),
+        training=_added(summaries),
+        epoch_seconds=[max((seconds for seconds in epoch if seconds is not None), default=None) for epoch in epochs],
+        transfers=transfers,
+        ranks=sum(bool(rank.transfers) for rank in ranks) or len(summaries),
+    )
+
+
+def _added(summaries: Sequence[Summary]) -> Training | None:
+    """Hosts' throughputs add up. Their utilisations are averaged over all accelerators."""
+    hosts = [summary.training for summary in summaries if summary.training]
+    if len(hosts) < 2:
+        return hosts[0] if hosts else None
+    weights = [summary.accelerators or 1 for summary in summaries if summary.training]
+
+    def by_epoch(lists: list[list[float | None]], combine: Callable[[list[float]], float]) -> list[float | None]:
+        epochs = ([value for value in epoch if value is not None] for epoch in zip_longest(*lists))
+        return [combine(epoch) if len(epoch) == len(lists) else None for epoch in epochs]
+
+    return Training(
+        au_by_epoch=by_epoch([host.au_by_epoch for host in hosts], lambda au: fmean(au, weights)),
+        samples_per_second_by_epoch=by_epoch([host.samples_per_second_by_epoch for host in hosts], sum),
+        au_percent=fmean([host.au_percent for host in hosts], weights),
+        samples_per_second=sum(host.samples_per_second for host in hosts),
+        mib_per_second=sum(host.mib_per_second for host in hosts),
+    )
+
+
+def classify(outputs: Iterable[Output], runs: Sequence[Run]) -> dict[str, Kind]:
+    """What each folder without results is.
+
+    In a run on several hosts, rank 0 alone writes results, and each other host leaves a copy of the configuration.
+    """
+    spare = {run.folder: max((run.summaries[0].hosts or 1) - 1, 0) for run in runs}
+    kinds: dict[str, Kind] = {}
+    for output in outputs:
+        if output.config and output.config.only_generates_data:
+            kinds[output.folder] = "data_generation"
+            continue
+        same = (run.folder for run in runs if spare[run.folder] and output.config and run.config == output.config)
+        owner = next((folder for folder in same if _may_share_a_run(folder, output.folder)), None)
+        if owner:
+            spare[owner] -= 1
+        kinds[output.folder] = "host" if owner else "unfinished"
+    return kinds
+
+
+def _may_share_a_run(finished: str, other: str) -> bool:
+    """Their paths may differ in a host's name, or by a few seconds, but not in the number of the repeat."""
+    for mine, theirs in zip(finished.split("/"), other.split("/"), strict=False):
+        if mine == theirs:
+            continue
+        first, second = _TIME_NAME.search(mine), _TIME_NAME.search(theirs)
+        if first and second:
+            if first.groups()[:3] != second.groups()[:3] or abs(_second_of_day(first) - _second_of_day(second)) > 30:
+                return False
+        elif _REPEAT_NAME.fullmatch(mine) or _REPEAT_NAME.fullmatch(theirs):
+            return False
+    return True
+
+
+def _second_of_day(time: re.Match[str]) -> int:
+    return int(time[4]) * 3600 + int(time[5]) * 60 + int(time[6])

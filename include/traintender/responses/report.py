@@ -1,0 +1,61 @@
+"""From a run's files to its figures, histograms and findings."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from traintender.core.findings import Concern
+from traintender.core.ledger import Ledger
+from traintender.core.names import counted, safe_name
+from traintender.core.places import Input
+from traintender.responses.histogram import draw
+from traintender.responses.lengths import Group, Lengths
+from traintender.responses.settings import ResponseSettings
+from traintender.responses.shard import Shard
+from traintender.responses.stream import NotRowsError
+
+_MOST_HISTOGRAMS = 200  # more means that `topic_field` names something like an id
+
+
+@dataclass(frozen=True)
+class Report:
+    overall: Group
+    by_k: dict[int, Group]
+    by_topic: dict[str, Group]
+    skipped: dict[str, int]
+    concerns: list[Concern]
+
+    @property
+    def headline(self) -> str:
+        skipped = f"; {counted(sum(self.skipped.values()), 'row')} skipped" if self.skipped else ""
+        return (
+            f"{counted(len(self.overall.tokens), 'response')}, mean {self.overall.tokens.mean():,.1f} tokens{skipped}"
+        )
+
+    def histograms(self) -> Iterator[tuple[str, str, bytes]]:
+        """Topic, file name and picture."""
+        for topic in sorted(self.by_topic, key=lambda topic: -len(self.by_topic[topic].tokens))[:_MOST_HISTOGRAMS]:
+            yield topic, f"{safe_name(topic)}_histogram.png", draw(topic, self.by_topic[topic].tokens)
+
+
+def compile_report(
+    files: Sequence[Input], settings: ResponseSettings, shard_of: Callable[[Input], Shard], ledger: Ledger
+) -> Report:
+    lengths, concerns = Lengths(settings.max_tokens), []
+    for file in files:
+        with ledger.reading(file):
+            try:
+                shard = shard_of(file)
+            except NotRowsError as error:
+                ledger.leave_out(file, str(error))
+                continue
+            lengths.add(shard)
+            if shard.first_damage:
+                message = f"{file.address}: {shard.first_damage}; such lines are skipped"
+                concerns.append(Concern("unreadable_file", "warning", message, file.path))
+    if not lengths:
+        raise ledger.nothing_usable("responses", files[0].store)
+    overall, by_k, by_topic = lengths.groups(settings.ks)
+    if (share := overall.cap_share) is not None and share > settings.cap_share:
+        message = f"{share:.1%} of the responses were cut off at the length cap, so their true lengths are greater"
+        concerns.append(Concern("length_cap", "warning", message))
+    return Report(overall, by_k, by_topic if settings.topic_field else {}, dict(lengths.skipped), concerns)

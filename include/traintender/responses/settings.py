@@ -1,0 +1,16 @@
+"""A `responses` entry of the fleet file."""
+
+from pydantic import Field, PositiveInt
+
+from traintender.core.settings import Location, PathPattern, Settings, Text
+
+
+class ResponseSettings(Settings):
+    path: PathPattern
+    tokenizer: Location
+    text_field: Text = "response"
+    id_field: Text | None = None
+    topic_field: Text | None = None
+    ks: tuple[PositiveInt, ...] = Field(default=(1, 4, 8, 16), min_length=1)
+    max_tokens: PositiveInt | None = None
+    cap_share: float = Field(default=0.05, ge=0, le=1)

@@ -1,0 +1,100 @@
+"""The rows of a JSON array or of JSON Lines, one at a time, so that a file may be larger than memory."""
+
+import gzip
+import io
+import json
+import re
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain
+from typing import IO, Any
+
+from traintender.core.errors import BadInputError
+from traintender.core.places import Input
+
+SUFFIXES = tuple(f"{suffix}{packed}" for suffix in (".json", ".jsonl", ".ndjson") for packed in ("", ".gz"))
+LONGEST_ROW = 64 << 20  # characters
+
+_CHUNK = 1 << 20
+_SPACE = re.compile(r"\s*")
+
+
+class NotRowsError(Exception):
+    """A sound file of another kind, such as the scores that a harness writes beside its samples."""
+
+
+@dataclass(frozen=True)
+class Damaged:
+    """Stands for a line that is not JSON."""
+
+    cause: str
+
+
+def rows(file: Input) -> Iterator[Any]:
+    with file.store.open(file.path) as stored:
+        plain: Any = gzip.GzipFile(fileobj=stored) if file.name.lower().endswith(".gz") else stored
+        text = io.TextIOWrapper(plain, encoding="utf-8-sig")
+        try:
+            blank_lines = 0
+            while (first := text.read(1)).isspace():
+                blank_lines += first == "\n"
+            if first == "[":
+                yield from _elements(text)
+            else:
+                yield from _lines(first, text, blank_lines + 1)
+        except UnicodeDecodeError as error:
+            raise BadInputError("not UTF-8 text; save it as UTF-8") from error
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            raise BadInputError(f"not a whole gzip file: {error}") from error
+
+
+def _lines(first: str, text: IO[str], start: int) -> Iterator[Any]:
+    opening = first + text.readline(LONGEST_ROW)
+    if opening.strip() == "{":
+        raise NotRowsError("it holds one JSON object, not an array of rows or a row on each line")
+    for position, line in enumerate(chain([opening], iter(lambda: text.readline(LONGEST_ROW), "")), start):
+        if len(line) >= LONGEST_ROW:
+            raise BadInputError(f"line {position} is longer than {LONGEST_ROW:,} characters")
+        if line and not line.isspace():
+            try:
+                yield json.loads(line)
+            except (ValueError, RecursionError) as error:
+                yield Damaged(f"line {position} is not valid JSON ({getattr(error, 'msg', error)})")
+
+
+def _elements(text: IO[str]) -> Iterator[Any]:
+    """The elements after an array's `[`. Streaming parsers refuse the NaN and lone surrogates that Python writes."""
+    decode, buffer, position, count = json.JSONDecoder().raw_decode, "", 0, 0
+    while True:
+        try:
+            start = _after_space(buffer, position)
+            if count == 0 and buffer.startswith("]", start):
+                end = start
+                break
+            element, end = decode(buffer, start)
+            end = _after_space(buffer, end)
+            if not buffer.startswith((",", "]"), end):
+                raise ValueError("expected `,` or `]`")
+        except (ValueError, RecursionError) as error:
+            # Most often the buffer just ends inside the element.
+            buffer = buffer[position:]
+            more = text.read(max(_CHUNK, len(buffer))) if len(buffer) < LONGEST_ROW else ""
+            if not more:
+                cause = getattr(error, "msg", error)
+                raise BadInputError(
+                    f"row {count + 1} is not valid JSON, is cut off or is too long ({cause})"
+                ) from error
+            buffer, position = buffer + more, 0
+            continue
+        yield element
+        position, count = end + 1, count + 1
+        if buffer[end] == "]":
+            break
+    if (buffer[end + 1 :] + text.read(_CHUNK)).strip():
+        raise BadInputError(f"more follows the array's end, after row {count}")
+
+
+def _after_space(text: str, position: int) -> int:
+    found = _SPACE.match(text, position)
+    return found.end() if found else position
