@@ -6,8 +6,8 @@ Writes `<output>/io_benchmarks/<source>/[<run>/]report.json`.
 | What you see | What to do |
 |---|---|
 | `summarize` failed | No run could be read. Mend the file that the log names, and the job is redone. |
-| A run is missing from its setup | See `left_out` in `receipt.json`. A run counts once it has a `summary.json`. |
-| Repeats appear as two setups | Their `config.yaml` or accelerator counts differ. Compare the setups' `folders`. |
+| A run is missing from its setup | See `other_folders` in `report.json`, and `left_out` in `receipt.json`. |
+| Repeats appear as two setups | Their `config.yaml` or accelerator counts differ. See each setup's `history`. |
 | `find_pending_jobs` failed | Its log names the wrong key in the fleet file or form, or why `output` is out of reach. |
 | The batch is up for retry | The surroundings failed (network, disk, credentials). Mend that; the job is retried. |
 

@@ -61,3 +61,13 @@ def shared():
     if not (folder / "data").is_dir():
         pytest.skip("needs the public data in ../shared")
     return folder
+
+
+@pytest.fixture(scope="session")
+def gpt2():
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return hf_hub_download("openai-community/gpt2", "tokenizer.json")
+    except OSError:
+        pytest.skip("needs the GPT-2 tokenizer from Hugging Face")

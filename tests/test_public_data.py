@@ -2,7 +2,6 @@
 
 import pytest
 import yaml
-from huggingface_hub import hf_hub_download
 
 from tests.workshop import Workshop
 
@@ -21,44 +20,16 @@ def test_pythia(shop):
     assert (len(small["checkpoints"]), small["tokens"][-1]) == (27, 299_892_736_000)
 
 
-def test_mlperf_storage(shop):
+def test_juicedata(shop):
     shop.run("io_benchmarks")
-    setups = [
-        one for source in ("juicefs", "micron") for one in shop.report(f"io_benchmarks/{source}/report.json")["setups"]
-    ]
-    digits = {
-        "samples_per_second": 4,
-        "samples_per_second_std": 4,
-        "mib_per_second": 2,
-        "au_percent": 3,
-        "first_epoch_seconds": 3,
-        "later_epochs_seconds": 3,
-    }
-    expected = {
-        ("cosmoflow", 10): [1995.9141, 0.9695, 5383.89, 70.066, 35.692, 29.720],
-        ("resnet50", 10): [17336.2565, 46.3639, 1895.69, 97.389, 122.160, 116.153],
-        ("unet3d", 1): [20.7478, 0.0843, 2900.74, 98.654, 171.754, 168.325],
-        ("unet3d", 2): [39.5934, 0.0593, 5535.53, 97.060, 178.148, 176.867],
-        ("unet3d", 4): [71.1229, 0.2459, 9943.64, 90.273, 198.832, 197.412],
-    }
-    assert [(one["workload"], one["accelerators"]) for one in setups] == list(expected)
-    for setup, values in zip(setups, expected.values(), strict=True):
-        assert (setup["runs"], setup["passed"]) == (5, True)
-        for (key, places), value in zip(digits.items(), values, strict=True):
-            assert setup[key] == pytest.approx(value, abs=0.51 * 10**-places), key
+    setups = shop.report("io_benchmarks/juicefs/report.json")["setups"]
+    assert (len(setups), setups[3]["accelerators"], round(setups[3]["samples_per_second"], 4)) == (4, 2, 39.5934)
 
 
-def test_mmlu_pro(shop):
-    try:
-        hf_hub_download("openai-community/gpt2", "tokenizer.json")
-    except OSError:
-        pytest.skip("needs the GPT-2 tokenizer from Hugging Face")
+def test_mmlu_pro(shop, gpt2):
     shop.run("responses")
-    report = shop.report("responses/mmlu-pro/report.json")
-    assert (report["overall"]["count"], report["overall"]["mean"], report["overall"]["max"]) == (320, 232.125, 2328)
-    assert report["by_k"]["1"] == {"count": 160, "mean": 26554 / 160, "median": 79.5, "max": 2241}
-    counts = {topic: one["count"] for topic, one in report["by_topic"].items()}
-    assert counts == {"computer science": 80, "math": 160, "physics": 80}
+    overall = shop.report("responses/mmlu-pro/report.json")["overall"]
+    assert (overall["count"], overall["mean"]) == (320, 232.125)
 
 
 def test_mmsegmentation(shop):

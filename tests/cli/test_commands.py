@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.samples import results
+from tests.samples import dlio_run, lines, results, word_tokenizer
 
 PROGRAM = Path(sys.executable).with_name("traintender")
 
@@ -106,6 +106,9 @@ def test_evals_aggregates_one_experiment_and_can_be_run_again(call, shop):
     shop.put("results/160m_9.json", "{")
     status, text = call(*command, "--batch-size", "10", "--sequence_length", "3", "--rampup-batch-size", "none")
     assert (status, "left out 160m_9.json: not valid JSON" in text) == (1, True)
+    assert "such as 160m-deduped_4.json" in text
+    (kept,) = (shop.root / "results").glob("*.bak")
+    assert json.loads(kept.read_text())["checkpoints"] == [2, 19500]
     assert shop.store().read("results/160m_agg.csv") == b"step,tokens,piqa/acc,piqa/acc_stderr\n2,60,0.5,0.01\n"
     assert "did you mean `160m`?" in call("evals", "--experiment", "160", "--result-dir", "results")[1]
     assert call(*command, "--batch-size", "100")[0] == 2
@@ -132,3 +135,29 @@ def test_many_jobs_run_side_by_side_and_a_workers_death_loses_none(call, shop):
     assert (status, "Jobs: 22 done." in text) == (0, True)
     for run in range(20):
         assert f"evals/lm/r{run:02}: 1 checkpoint up to step {run}," in text
+
+
+def test_io_prints_the_figures_of_the_folder_tmp(call, shop):
+    assert call("io") == (2, f"Error: {shop.root / 'tmp'} does not exist\n")
+    shop.put_all("tmp/run1", dlio_run())
+    status, text = call("io")
+    assert status == 0
+    assert "1 run: passed by 5.000 points of AU" in text
+    assert ["Later", "epochs,", "s", "4.0000", "0.0000"] in [line.split() for line in text.splitlines()]
+    assert json.loads(call("io", "tmp/run1", "--json")[1])["setups"][0]["mib_per_second"] == 2800
+
+
+def test_responses_prints_lengths_and_draws_into_the_working_directory(call, shop):
+    shop.put("tokenizer.json", word_tokenizer())
+    shop.put_all("out", {f"{seed}.jsonl": lines({"id": 1, "t": "I/O", "text": "a " * seed}) for seed in (1, 2)})
+    command = ("responses", "-t", "tokenizer.json", "--key_field", "text", "--topic_field", "t", "--input_file")
+    status, text = call(*command, "out/*.jsonl", "--ks", "2,1", "--num_workers", "1")
+    assert status == 0
+    assert [line.partition(", median")[0] for line in text.splitlines()] == [
+        "k=1, len=1, average=1.0",
+        "k=2, len=2, average=1.5",
+        "topic=I/O, len=2, average=1.5",
+        "overall, len=2, average=1.5",
+    ]
+    assert (shop.root / "I%2FO_histogram.png").read_bytes().startswith(b"\x89PNG")
+    assert call(*command, "out/*.csv") == (2, "Error: --input_file: out/*.csv matches no file of responses\n")

@@ -264,7 +264,7 @@ def test_a_file_that_never_settles_does_not_keep_a_loss_from_being_mended(shop, 
 def test_what_may_not_be_read_is_left_out_unless_that_would_shrink_the_output():
     with tempfile.TemporaryDirectory() as folder:
         shop = Workshop(Path(folder))
-        shop.configure(evals=EVALS)
+        shop.configure(evals={"lm": {"path": "in/{run}", "same_model": True}})
         shop.put_all("in/a", {"a_1.json": results(0.1), "old/a_2.json": results(0.2)})
         shop.run("evals")
         shop.put_all("in/a", {"a_3.json": results(0.3), "a_4.json": results(0.4)})

@@ -30,7 +30,9 @@ def episodes(shop, scores, settings=None, **shape):
     put(shop, "run", scores, **shape)
     shop.run("evals")
     found = [(one["kind"], one["step"], one["recovered_at"]) for one in shop.report("evals/lm/lm_agg.json")["findings"]]
-    assert shop.kinds == sorted(kind for kind, _, recovered_at in found if recovered_at is None)
+    assert [kind for kind in shop.kinds if kind != "evals_unwatched"] == sorted(
+        kind for kind, _, recovered_at in found if recovered_at is None
+    )
     return found
 
 
@@ -45,6 +47,9 @@ def episodes(shop, scores, settings=None, **shape):
         ([0.4, 0.5, 0.5, 0.5, 0.4], [("eval_drop", 13000, 14000), ("eval_drop", 17000, None)]),
         ([0.492, 0.484, 0.476, 0.468, 0.46], [("eval_decline", 17000, None)]),
         ([0.492, 0.484, 0.476, 0.468, 0.46, 0.49], [("eval_decline", 17000, 18000)]),
+        ([0.4, *[None] * 10], [("eval_drop", 13000, 23000)]),
+        ([*[0.45] * 8, 0.05], [("eval_drop", 13000, None), ("eval_drop", 21000, None)]),
+        ([0.7] * 11, [("eval_jump", 13000, 23000)]),
         ([0.66], []),
         ([0.7, 0.7], [("eval_jump", 13000, None)]),
         ([0.7, 0.5], [("eval_jump", 13000, 14000)]),
@@ -78,6 +83,7 @@ def test_direction_and_thresholds(shop):
     assert episodes(shop, rising) == []
     assert episodes(shop, rising, metric="word_perplexity") == [("eval_drop", 9000, None)]
     assert episodes(shop, rising, metric="toxicity") == []
+    assert shop.kinds == ["evals_unwatched"]
     assert episodes(shop, rising, {"higher_is_better": {"toxicity": False}}, metric="toxicity") != []
     assert episodes(shop, rising, {"thresholds": {"z": 8}}, metric="ppl") == []
 
@@ -95,7 +101,7 @@ def test_baselines_equal_a_point_by_point_calculation(scores):
             continue
         recent = statistics.median(before[-5:])
         scatter = statistics.median([abs(before[i] - before[i - 1]) for i in range(1, len(before))][-10:])
-        assert grids.noise[0, position] == pytest.approx(max(1.4826 * scatter / math.sqrt(2), recent / 1000))
+        assert grids.noise[0, position] == pytest.approx(max(1.4826 * scatter / math.sqrt(2), 0.001))
         assert grids.recent[0, position] == pytest.approx(recent)
         assert grids.best[0, position] == max(statistics.median(before[i : i + 3]) for i in range(len(before) - 2))
         assert grids.start[0, position] == statistics.median(before[:3])
@@ -139,3 +145,16 @@ def test_a_reference_that_cannot_be_used_says_why(shop, reference, message):
     put(shop, "new", [0.3])
     shop.run("evals")
     assert message in next(one.message for one in shop.summary.findings if one.run == "new")
+
+
+@pytest.mark.parametrize(
+    "others", [[0.3] * 6, [None] * 5 + [0.3]], ids=["among sound tasks", "before tasks were added"]
+)
+def test_the_collapse_of_one_task_is_a_drop(shop, others):
+    low = 0.05 if others[0] else 0.42
+    results = {task: {"acc": others, "acc_stderr": [0.01] * 6} for task in "bc"}
+    results["a"] = {"acc": [0.5] * 4 + [low] * 2, "acc_stderr": [0.01] * 6}
+    shop.put("in/h_agg.json", {"checkpoints": list(range(1, 7)), "results": results})
+    shop.configure(evals={"lm": {"path": "in"}})
+    shop.run("evals")
+    assert [(one.kind, one.step) for one in shop.summary.findings] == [("eval_drop", 5)]

@@ -138,7 +138,12 @@ def test_each_result_folder_works_on_its_own(data, tmp_path):
     folders = sorted({path.parent for path in [*data.rglob("*.json"), *data.glob("olmo*/**/*.csv")]})
     shop = Workshop(tmp_path)
     shop.configure(evals={str(number): {"path": str(folder)} for number, folder in enumerate(folders)})
-    failed = [receipt.headline for receipt in shop.run("evals").values() if receipt.outcome != "done"]
+    receipts = shop.run("evals")
+    for number, folder in enumerate(folders):
+        if "open-rs" in folder.parts:
+            assert report(shop, str(number))["checkpoints"] == [int(folder.parts[-4].partition("_")[2])]
+    assert {folders[int(job)].name for job, receipt in receipts.items() if receipt.left_out} == {"t5-base", "tr3"}
+    failed = [receipt.headline for receipt in receipts.values() if receipt.outcome != "done"]
     assert len(failed) == 1
     assert "t5-base" in failed[0]
     assert "the setting `step`" in failed[0]

@@ -1,10 +1,24 @@
+import csv
+import io
+
 import pytest
 
 from tests.samples import dlio_run
+from tests.workshop import later
 
 
-def setups(shop, runs):
-    shop.configure(io_benchmarks={"nfs": {"path": "in"}})
+def folders(setup):
+    return [run["folder"] for run in setup["history"]]
+
+
+def run_with(speed=20, hour=3, **summary):
+    files = dlio_run(speeds=[speed] * 3)
+    files["summary.json"] |= {"start": f"2024-08-18T{hour:02}:00:00", "end": f"2024-08-18T{hour:02}:10:00", **summary}
+    return files
+
+
+def setups(shop, runs, **settings):
+    shop.configure(io_benchmarks={"nfs": {"path": "in", **settings}})
     for folder, files in runs.items():
         shop.put_all(f"in/{folder}", files)
     shop.run("io_benchmarks")
@@ -29,14 +43,18 @@ def test_the_ten_figures_of_a_setup(shop):
         "mib_per_second": 3500,
         "first_epoch_seconds": 9,
         "later_epochs_seconds": 6,
+        "later_epochs_seconds_std": 2,
+        "au_margin_percent": 3,
         "passed": True,
     }
     assert {key: setup[key] for key in expected} == expected
+    (row,) = csv.DictReader(io.StringIO(shop.fleet.output.read("io_benchmarks/nfs/report.csv").decode()))
+    assert row == {key: "" if value is None else str(value) for key, value in setup.items() if key != "history"}
 
 
 def test_unlike_runs_are_never_pooled(shop):
     found = setups(shop, {"a": dlio_run(), "b": dlio_run(accelerators=1), "c": dlio_run(batch_size=1)})
-    assert [(s["accelerators"], s["batch_size"], s["folders"]) for s in found] == [
+    assert [(s["accelerators"], s["batch_size"], folders(s)) for s in found] == [
         (1, 7, ["b"]),
         (2, 1, ["c"]),
         (2, 7, ["a"]),
@@ -46,7 +64,7 @@ def test_unlike_runs_are_never_pooled(shop):
 def test_one_epoch_has_no_later_epochs_and_a_low_run_fails_its_setup(shop):
     low, high = (dlio_run(au=[au], speeds=[5], seconds=[3]) for au in (89, 99))
     (setup,) = setups(shop, {"a": low, "b": high})
-    assert [value for key, value in setup.items() if key.startswith("later")] == [None] * 3
+    assert [value for key, value in setup.items() if key.startswith("later")] == [None] * 6
     assert (setup["au_percent"], setup["passed"], shop.kinds) == (94, False, ["au_below_threshold"])
 
 
@@ -65,15 +83,99 @@ def test_newer_versions_write_a_file_for_each_rank(shop):
 @pytest.mark.parametrize(
     ("files", "kinds"),
     [
-        ({"configs/config.yaml": "workload: {model: unet3d}"}, []),
-        ({"summary.json": {"metric": {"save_checkpoint_duration_mean_seconds": float("nan")}}}, []),
+        ({"summary.json": {"accuracy": 0.5}}, []),
         (dlio_run() | {"summary.json": '{"metric": {"train_'}, ["unreadable_file"]),
         (dlio_run(speeds=[float("nan")]), ["unreadable_file"]),
         (dlio_run() | {"configs/config.yaml": "workload: ["}, ["unreadable_file"]),
     ],
-    ids=["unfinished", "checkpointing", "torn", "NaN", "bad config"],
+    ids=["another program", "torn", "NaN", "bad config"],
 )
 def test_a_run_without_usable_results_does_not_touch_the_others(shop, files, kinds):
     (setup,) = setups(shop, {"good": dlio_run(), "other": files})
-    assert (setup["folders"], shop.kinds) == (["good"], kinds)
+    assert (folders(setup), shop.kinds) == (["good"], kinds)
     assert shop.report("io_benchmarks/nfs/receipt.json")["left_out"]
+
+
+def test_checkpoints_go_by_the_slowest_rank(shop):
+    def rank(*seconds):
+        return {"1": {f"save_ckpt{n}": {"duration": s, "throughput": 12 / s} for n, s in enumerate(seconds, 1)}}
+
+    metric = {
+        "save_checkpoint_duration_mean_seconds": 2.5,
+        "save_checkpoint_io_mean_GB_per_second": 7.5,
+        "load_checkpoint_duration_mean_seconds": float("nan"),
+        "checkpoint_size_GB": 12,
+    }
+    files = {"summary.json": {"num_accelerators": 2, "metric": metric}, "0_per_epoch_stats.json": rank(1, 4)}
+    assert setups(shop, {"save": files | {"1_per_epoch_stats.json": rank(2, 3)}}) == []
+    (setup,) = shop.report("io_benchmarks/nfs/report.json")["checkpoint_setups"]
+    assert [setup[key] for key in ("save_seconds", "save_gib_per_second", "load_seconds", "ranks")] == [3, 4.5, None, 2]
+    assert b"save_gib_per_second" in shop.fleet.output.read("io_benchmarks/nfs/checkpoints.csv")
+
+
+@pytest.mark.parametrize(
+    ("second", "setting", "expected", "kinds"),
+    [
+        ({"hostname": "b"}, None, [(1, 8, 30)], []),
+        ({"hostname": "b"}, False, [(1, 2, 10), (1, 6, 20)], []),
+        ({"hostname": "a", "hour": 5}, None, [(1, 2, 10), (1, 6, 20)], ["hosts_ambiguous"]),
+        ({"hostname": "a", "hour": 5}, True, [(1, 8, 30)], []),
+        ({"hostname": "b", "num_hosts": 3}, True, [(1, 2, 10), (1, 6, 20)], []),
+    ],
+    ids=["at once", "told not to", "one after another", "told to", "already added up"],
+)
+def test_hosts_are_added_up_where_the_files_or_the_setting_say_so(shop, second, setting, expected, kinds):
+    first = run_with(10, hostname="a")
+    first["summary.json"]["metric"]["train_au_mean_percentage"] = 91
+    found = setups(shop, {"run1/x": first, "run1/y": run_with(20, num_accelerators=6, **second)}, host_folders=setting)
+    assert ([(one["runs"], one["accelerators"], one["samples_per_second"]) for one in found], shop.kinds) == (
+        expected,
+        kinds,
+    )
+    if len(found) == 1:
+        assert (found[0]["au_percent"], found[0]["lowest_au_percent"]) == ((2 * 91 + 6 * 95) / 8, 91)
+
+
+def test_folders_without_results_are_told_apart(shop):
+    config = {"configs/config.yaml": dlio_run()["configs/config.yaml"]}
+    runs = {
+        "node1/run1": run_with(num_hosts=3),
+        "node2/run1": config,
+        "node1/run2": config,
+        "data": {".hydra/config.yaml": "workload: {workflow: {generate_data: True, train: false}}"},
+    }
+    setups(shop, runs)
+    others = shop.report("io_benchmarks/nfs/report.json")["other_folders"]
+    assert others == {"data": "data_generation", "node1/run2": "unfinished", "node2/run1": "host"}
+    assert [(one.kind, one.severity) for one in shop.summary.findings] == [("run_unfinished", "info")]
+    shop.run("io_benchmarks", later(hours=13))
+    assert [(one.kind, one.severity) for one in shop.summary.findings] == [("run_unfinished", "warning")]
+    setups(shop, {"node1/run2": run_with(hour=4, num_hosts=3)})
+    assert shop.kinds == []
+
+
+@pytest.mark.parametrize(
+    ("speeds", "expected"),
+    [
+        ([100, 96, 104], []),
+        ([100, 80], []),
+        ([100, 80, 101], [("outlier_run", "in r8 is 20.0% under")]),
+        ([100, 100, 94], [("throughput_drop", "6.0% under the 100")]),
+        ([100, 100, 80, 80, 80, 80, 81], [("throughput_drop", "began with r7")]),
+        ([100, 100, 80, 100], [("outlier_run", "in r7")]),
+        ([100, 100, 0], [("zero_result", "r7 measured 0 samples/s")]),
+    ],
+)
+def test_findings_about_repeats(shop, speeds, expected):
+    # Names run against time, so that only the start times can order the runs.
+    setups(shop, {f"r{9 - hour}": run_with(speed, hour) for hour, speed in enumerate(speeds)})
+    assert shop.kinds == [kind for kind, _ in expected]
+    assert all(words in finding.message for finding, (_, words) in zip(shop.summary.findings, expected, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("flag", "kinds"), [([0, 0], []), ([0, 1], ["caching_suspected"]), (True, ["caching_suspected"])]
+)
+def test_suspected_caching(shop, flag, kinds):
+    setups(shop, {"a": run_with(potential_caching=flag)})
+    assert shop.kinds == kinds

@@ -1,6 +1,13 @@
+import gzip
+import json
+import os
+
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from tests.samples import lines, word_tokenizer, words
+from traintender.responses import stream
 
 
 def measure(shop, files, **settings):
@@ -8,6 +15,10 @@ def measure(shop, files, **settings):
     shop.put("tok/tokenizer.json", word_tokenizer())
     shop.put_all("in", files)
     return shop.run("responses")["math"]
+
+
+def basics(figures):
+    return [figures[key] for key in ("count", "mean", "median", "max")]
 
 
 def report(shop):
@@ -22,11 +33,9 @@ def test_lengths_overall_by_k_and_by_topic(shop):
     second = lines({"id": "1", "t": "algebra", "response": words(30)}, {"id": 2, "t": "logic", "response": ""})
     measure(shop, {"b.jsonl": second, "a.json": first}, topic_field="t", ks=[2, 1])
     found = report(shop)
-    assert found["overall"] == {"count": 5, "mean": 9.2, "median": 4, "max": 30}
-    assert found["by_k"] == {
-        "1": {"count": 2, "mean": 3, "median": 3, "max": 4},
-        "2": {"count": 4, "mean": 4, "median": 3, "max": 10},
-    }
+    assert basics(found["overall"]) == [5, 9.2, 4, 30]
+    assert [found["overall"][key] for key in ("p25", "p75", "p90", "cap_share")] == [2, 10, pytest.approx(22), None]
+    assert {k: basics(one) for k, one in found["by_k"].items()} == {"1": [2, 3, 3, 4], "2": [4, 4, 3, 10]}
     assert {topic: (one["count"], one["mean"]) for topic, one in found["by_topic"].items()} == {
         "algebra": (3, 14),
         "logic": (2, 2),
@@ -52,7 +61,7 @@ def test_rows_as_they_really_come(shop):
     text = lines(row("half an emoji \ud83d"), row(None), "total", row("a")).replace("\n", "\r\n\r\n")
     measure(shop, {"a.jsonl": text.encode("utf-8-sig")}, text_field="choices.0.message.content", ks=[1])
     found = report(shop)
-    assert found["overall"] == found["by_k"]["1"] == {"count": 2, "mean": 2.5, "median": 2.5, "max": 4}
+    assert basics(found["overall"]) == basics(found["by_k"]["1"]) == [2, 2.5, 2.5, 4]
     assert found["skipped"] == {"`choices.0.message.content` is missing or null": 1, "not an object": 1}
 
 
@@ -60,13 +69,26 @@ def test_rows_as_they_really_come(shop):
 def test_a_wrong_field_name_gets_the_fields_that_are_there(shop, key):
     receipt = measure(shop, {"a.json": [{"response": "a", "doc": {"type": "x"}}]}, **{key: "zzz"})
     assert receipt.outcome == "failed"
-    assert "a.json: no row has a value at `zzz`; choose from: doc.type, response" in receipt.headline
+    assert "a.json: no row has a value at `zzz`; its fields are: response, doc.type" in receipt.headline
 
 
-def test_a_corrupt_file_is_named_and_the_rest_are_counted(shop):
-    measure(shop, {"a.jsonl": lines({"response": "a"}), "b.jsonl": lines({"response": "a b"}) + '{"resp'})
-    assert report(shop)["overall"]["count"] == 1
-    assert "b.jsonl: line 2: not valid JSON" in shop.summary.findings[0].message
+@pytest.mark.parametrize(
+    ("name", "content", "count", "cause"),
+    [
+        ("b.jsonl", lines({"response": "a b"}) + '{"resp', 2, "line 2 is not valid JSON"),
+        ("b.json", '[{"response": "a"}, {"resp', 1, "row 2 is not valid JSON, is cut off"),
+        ("b.json", '[{"response": "a"}] [', 1, "more follows the array's end"),
+        ("b.jsonl.gz", gzip.compress(lines({"response": "a"}).encode())[:-6], 1, "not a whole gzip file"),
+        ("b.jsonl", '{"response": "é"}'.encode("latin-1"), 1, "not UTF-8"),
+        ("b.json", "[]", 1, "it holds no rows"),
+    ],
+    ids=["torn line", "torn array", "two arrays", "torn gzip", "latin-1", "empty"],
+)
+def test_a_corrupt_file_is_named_and_the_rest_are_counted(shop, name, content, count, cause):
+    measure(shop, {"a.jsonl": lines({"response": "a"}), "results.json": '{\n  "acc": 1\n}', name: content})
+    assert report(shop)["overall"]["count"] == count
+    (finding,) = shop.summary.findings
+    assert f"{name}: {cause}" in finding.message
 
 
 def test_a_changed_tokenizer_is_noticed_and_a_broken_one_named(shop):
@@ -80,3 +102,91 @@ def test_a_tokenizer_without_tokenizer_json_goes_through_transformers(shop):
     shop.put_all("bert", {"tokenizer_config.json": {"tokenizer_class": "BertTokenizer"}, "vocab.txt": vocabulary})
     measure(shop, {"a.json": [{"response": "untie untie"}]}, tokenizer="bert")
     assert report(shop)["overall"]["max"] == 4
+
+
+@pytest.mark.parametrize(
+    ("field", "row", "lengths"),
+    [
+        ("r", {"r": [["a", "a b"]]}, [1, 2]),
+        ("r[0][1]", {"r": [["a", "a b"]]}, [2]),
+        ("*.solution", {"q": "a", "small": {"solution": "a"}, "large": {"solution": "a b c"}}, [1, 3]),
+        ("a.b", {"a.b": "a b"}, [2]),
+        ("r", {"r": {"role": "assistant", "content": "a b"}}, [2]),
+        ("r", {"r": [{"role": "user", "content": "a b c"}, {"role": "assistant", "content": "a"}]}, [1]),
+        ("r", {"r": [{"role": "assistant", "content": "a b c"}, {"role": "assistant", "content": "a"}]}, [3, 1]),
+        ("r", {"r": [{"type": "text", "text": "a "}, {"type": "image"}, {"type": "text", "text": "b"}]}, [2]),
+        ("choices", {"choices": [{"message": {"content": "a"}}, {"text": "a b"}]}, [1, 2]),
+    ],
+)
+def test_shapes_of_text(shop, field, row, lengths):
+    measure(shop, {"a.json": [row]}, text_field=field, ks=[1])
+    found = report(shop)
+    assert (found["overall"]["count"], found["overall"]["max"]) == (len(lengths), max(lengths))
+    assert (found["by_k"]["1"]["count"], found["by_k"]["1"]["max"]) == (1, lengths[0])
+
+
+def test_harness_samples_count_once_and_ids_belong_to_their_task(shop):
+    def row(length, name):
+        arguments = {"gen_args_0": {"arg_1": {"max_gen_toks": 5}}}
+        return {"doc_id": 0, "resps": [[words(length)]], "filter": name, "arguments": arguments}
+
+    files = {
+        "samples_gsm8k_2025-01-01T00-00-00.1.jsonl": lines(row(1, "strict"), row(1, "loose")),
+        "samples_gsm8k_2025-01-02T00-00-00.1.jsonl": lines(row(5, "strict"), row(5, "loose")),
+        "samples_math_2025-01-01T00-00-00.1.jsonl": lines(
+            row(3, "none"), {"doc_id": 1, "resps": [[["-3.2", "False"]]]}
+        ),
+    }
+    measure(shop, files, text_field="resps", ks=[1])
+    found = report(shop)
+    assert (basics(found["overall"]), basics(found["by_k"]["1"])) == ([3, 3, 3, 5], [2, 2, 2, 3])
+    assert found["skipped"] == {"logged again for another filter": 2, "`resps` is not text": 1}
+    assert (found["overall"]["cap_share"], shop.kinds) == (1 / 3, ["length_cap"])
+
+
+def test_the_length_cap_by_setting_or_finish_reason(shop):
+    measure(shop, {"a.json": [{"response": words(n)} for n in range(1, 21)]}, max_tokens=20)
+    assert (report(shop)["overall"]["cap_share"], shop.kinds) == (0.05, [])
+    rows = [{"c": [{"finish_reason": reason, "text": "a"}]} for reason in ("length", "stop")]
+    measure(shop, {"a.json": rows}, text_field="c.0.text")
+    assert (report(shop)["overall"]["cap_share"], shop.kinds) == (0.5, ["length_cap"])
+
+
+def test_a_new_shard_costs_only_itself_and_the_cache_can_be_lost(shop):
+    measure(shop, {"a.jsonl": lines({"id": 1, "response": "a b"})})
+    # Other text under the same size and time: only a job that reads the file again can see it.
+    first = shop.root / "in/a.jsonl"
+    times = first.stat()
+    first.write_text(lines({"id": 1, "response": "abc"}))
+    os.utime(first, ns=(times.st_atime_ns, times.st_mtime_ns))
+    shop.put("in/b.jsonl", lines({"id": 1, "response": words(4)}))
+    shop.run("responses")
+    assert [report(shop)["by_k"][k]["mean"] for k in "14"] == [2, 3]
+    for cached in (shop.root / "out/responses/math/cache").iterdir():
+        cached.write_text("{")
+    assert shop.run("responses") == {}
+    shop.store().delete("in/b.jsonl")
+    shop.run("responses")
+    assert report(shop)["overall"]["mean"] == 1
+    assert len(list((shop.root / "out/responses/math/cache").iterdir())) == 1
+
+
+def test_streaming_from_s3(shop, s3):
+    rows = [{"response": words(2)}] * 3
+    shop.put_all(s3, {"a.json.gz": gzip.compress(json.dumps(rows).encode()), "b.jsonl": lines(*rows)})
+    measure(shop, {}, path=s3)
+    assert basics(report(shop)["overall"]) == [6, 2, 2, 2]
+
+
+VALUES = st.recursive(
+    st.none() | st.integers() | st.floats(allow_nan=False) | st.text('a]",\\\n é'),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text("a,"), inner, max_size=3),
+    max_leaves=6,
+)
+
+
+@given(st.lists(VALUES, max_size=5), st.integers(1, 9), st.sampled_from([None, 2]))
+def test_an_array_reads_the_same_wherever_the_chunks_end(shop, monkeypatch, rows, chunk, indent):
+    monkeypatch.setattr(stream, "_CHUNK", chunk)
+    shop.put("a.json", json.dumps(rows, indent=indent, ensure_ascii=False))
+    assert list(stream.rows(shop.fleet.places.file("a.json"))) == rows

@@ -1,6 +1,7 @@
 """The commands that need no Airflow."""
 
 import gc
+import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -122,6 +123,8 @@ def responses(
     num_workers: Annotated[int, typer.Option("--num_workers", min=1, help="The most threads to tokenise with.")] = 16,
 ) -> None:
     """Print the token lengths of sampled responses, with no fleet file."""
+    # numpy's BLAS would start a thread for each core, which spins for a while although nothing here uses it.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from traintender.cli.responses import print_lengths
 
     fields = {"text_field": key_field, "id_field": id_field, "topic_field": topic_field}

@@ -2,19 +2,23 @@
 
 import posixpath
 import re
+from contextlib import suppress
 
 from pydantic import ValidationError
 
 from traintender.cli.one_off import finish, here
 from traintender.cli.terminal import console, plain
-from traintender.core.errors import UsageError, suggest
+from traintender.core.documents import digest
+from traintender.core.errors import BadInputError, UsageError, suggest
 from traintender.core.ledger import Ledger
-from traintender.core.names import safe_name
+from traintender.core.names import counted, safe_name
 from traintender.core.patterns import Match
 from traintender.core.places import Input, is_leftover
+from traintender.core.storage.store import Store
 from traintender.evals import naming
 from traintender.evals.aggregate import aggregate
-from traintender.evals.readers.formats import SUFFIXES
+from traintender.evals.readers.formats import SUFFIXES, read_checkpoints
+from traintender.evals.records import NotResultsError
 from traintender.evals.settings import EvalSettings
 
 
@@ -47,7 +51,14 @@ def aggregate_experiment(experiment: str, result_dir: str, batch_size: int, sequ
         raise UsageError(f"{folder.address} has no results of `{experiment}`; {suggest(experiment, by_experiment)}")
 
     ledger, out = Ledger(), console()
-    made = aggregate(files, settings, ledger)
+    for name_of_others, others in by_experiment.items():
+        if others is not files and name_of_others.startswith(experiment):
+            ledger.note(
+                f"left out {counted(len(others), 'file')} not named {experiment}_<step>, such as {others[0].path}"
+            )
+    # Files that bear the experiment's name are its own, whatever paths their models were loaded from.
+    made = aggregate(files, settings.model_copy(update={"same_model": experiment in by_experiment}), ledger)
+    _keep_lost_steps(folder, f"{name}_agg.json", made.curves.steps, ledger)
     for ending, data in made.files.items():
         folder.write(name + ending, data)
     ramp_text = f"ramp-up {rampup}" if ramp else "no ramp-up"
@@ -58,8 +69,18 @@ def aggregate_experiment(experiment: str, result_dir: str, batch_size: int, sequ
     return finish(ledger, made.concerns)
 
 
+def _keep_lost_steps(folder: Store, target: str, steps: list[int], ledger: Ledger) -> None:
+    """An earlier aggregate may be the only record of results whose files are gone."""
+    with suppress(FileNotFoundError, BadInputError, NotResultsError):
+        earlier = folder.read(target)
+        if lost := {checkpoint.step for checkpoint in read_checkpoints(target, earlier)}.difference(steps):
+            copy = f"{target}.{digest(earlier)[:8]}.bak"
+            folder.write(copy, earlier)
+            ledger.note(f"{target} had {counted(len(lost), 'checkpoint')} without a result file; it is kept as {copy}")
+
+
 def _experiment_of(stem: str) -> str:
     """Empty for a harness's own `results_<time>.json` and for `step100.json`, which name none."""
-    if marked := naming.trailing_step(stem) or naming.named_step(stem):
+    for marked in filter(None, (naming.trailing_step(stem), *naming.named_steps(stem)[::-1])):
         return marked.series
     return "" if stem.startswith("results") else stem

@@ -5,6 +5,7 @@ import math
 import random
 from datetime import datetime, timedelta
 from statistics import fmean
+from string import ascii_lowercase
 
 import yaml
 
@@ -64,16 +65,19 @@ def responses(seed: int) -> bytes:
 
 
 def tokenizer() -> bytes:
-    """A real byte-pair tokenizer, trained here so that the demo downloads nothing."""
-    from tokenizers import Tokenizer, models, pre_tokenizers, trainers
-
-    made = Tokenizer(models.BPE())
-    made.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
-    trainer = trainers.BpeTrainer(
-        vocab_size=310, initial_alphabet=pre_tokenizers.ByteLevel.alphabet(), show_progress=False
-    )
-    made.train_from_iterator([_PROOF], trainer)
-    return str(made.to_str()).encode()
+    """A WordPiece tokenizer that spells out long words. With it, the demo downloads nothing."""
+    pieces = ["[UNK]", *ascii_lowercase, *(f"##{letter}" for letter in ascii_lowercase)]
+    pieces += sorted({word for word in _PROOF.split() if len(word) < 6})
+    model = {
+        "type": "WordPiece",
+        "vocab": {piece: number for number, piece in enumerate(pieces)},
+        "unk_token": "[UNK]",
+        "continuing_subword_prefix": "##",
+        "max_input_chars_per_word": 100,
+    }
+    return json.dumps(
+        {"version": "1.0", "added_tokens": [], "pre_tokenizer": {"type": "Whitespace"}, "model": model}
+    ).encode()
 
 
 def training_log(run: str, reached: int, planned: int) -> bytes:

@@ -58,6 +58,9 @@ def aggregate(files: Sequence[Input], settings: EvalSettings, ledger: Ledger) ->
         for episode in episodes
         if episode.recovered_at is None
     ]
+    if not watched:
+        message = "no metric's direction is known, so nothing is checked for regressions; set `higher_is_better`"
+        concerns.append(Concern("evals_unwatched", "info", message))
     return Aggregate(curves, {"_agg.json": to_json(report, indent=2) + b"\n", "_agg.csv": _csv(curves)}, concerns)
 
 

@@ -50,7 +50,7 @@ def baselines(curves: Curves, watched: Mapping[str, Watched]) -> Baselines:
     threes = np.where(seen >= 2, _trailing_median(scores, 3), np.nan)
     # A score of 0 has a standard error of 0, so the last point's counts too.
     noise = np.fmax(np.fmax(errors, _shifted(errors)), _shifted(scatter))
-    noise = np.fmax(noise, np.fmax(_LEAST_RELATIVE_NOISE * np.abs(recent), 1e-12))
+    noise = np.fmax(noise, _LEAST_RELATIVE_NOISE * np.fmax(np.abs(recent), 1))
     packed = (
         np.where(seen >= _LEAST_POINTS, noise, np.nan),
         recent,

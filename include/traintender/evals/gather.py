@@ -8,7 +8,6 @@ from traintender.core.errors import BadInputError
 from traintender.core.ledger import Ledger
 from traintender.core.places import Input
 from traintender.evals import naming
-from traintender.evals.naming import Marked
 from traintender.evals.readers.formats import read_checkpoints
 from traintender.evals.records import Checkpoint, NotResultsError
 
@@ -20,6 +19,7 @@ class Placed:
     step: int
     model: str | None  # the same for all of a run's checkpoints
     series: str  # what the path says of the run, where the content cannot tell runs apart
+    shape: str  # the path without its step and time
     written: float
 
 
@@ -35,46 +35,50 @@ def gather(files: Iterable[Input], default_step: int | None, ledger: Ledger) -> 
 
 
 def _place(file: Input, checkpoint: Checkpoint, default_step: int | None) -> Placed:
-    stem = posixpath.splitext(file.name)[0]
+    path = posixpath.splitext(file.path)[0]
+    stem = posixpath.basename(path)
     written = checkpoint.written or naming.time_in(stem) or 0.0
     if checkpoint.kind != "raw":
         assert checkpoint.step is not None
-        return Placed(file, checkpoint, checkpoint.step, checkpoint.model, stem.removesuffix("_agg"), written)
-    step, series = _step(file, stem, checkpoint, default_step)
-    model = naming.model_of_run(checkpoint.model, step) if checkpoint.model else None
-    return Placed(file, checkpoint, step, model, series, written)
-
-
-def _step(file: Input, stem: str, checkpoint: Checkpoint, default_step: int | None) -> Marked:
+        series = naming.timeless(stem).removesuffix("_agg").strip("-_")
+        return Placed(file, checkpoint, checkpoint.step, checkpoint.model, series, series, written)
+    folders = path.split("/")[-2::-1] if "/" in path else []
+    step = file.match.step if file.match.step is not None else _step(file, stem, folders, checkpoint.step, default_step)
+    model = naming.without_step(checkpoint.model, step) if checkpoint.model else None
     # A file that records its model may be named freely. A folder's name counts always, since fine-tunes that are
     # told apart by it often record one model name.
-    if file.match.step is not None:
-        return Marked(file.match.step, "" if checkpoint.model else naming.series_before(stem, file.match.step))
-    folders = _folders(file)
-    in_folder = next(filter(None, map(naming.named_step, folders)), None)
-    named, trailing = naming.named_step(stem), naming.trailing_step(stem)
-    if trailing and (rival := named or in_folder) and rival.step != trailing.step:
-        if checkpoint.step not in (rival.step, trailing.step):
-            raise BadInputError(f"its step may be {rival.step} or {trailing.step}; mark it with {{step}} in `path`")
-        named, trailing = (None, trailing) if checkpoint.step == trailing.step else (named, None)
-    if marked := named or trailing:
-        return Marked(marked.step, "" if checkpoint.model else marked.series)
-    if in_folder:
-        return in_folder
-    if checkpoint.step is not None:
-        return Marked(checkpoint.step, "")
-    for folder in folders:
-        if marked := naming.trailing_step(folder):
-            return marked
-    if default_step is None:
+    names = folders if model else [stem, *folders]
+    series = next((found for name in names if (found := naming.series_before(name, step)) is not None), "")
+    return Placed(
+        file, checkpoint, step, model, naming.without_step(series, step), naming.without_step(path, step), written
+    )
+
+
+def _step(file: Input, stem: str, folders: list[str], recorded: int | None, default_step: int | None) -> int:
+    own = [folder for folder in folders if folder != file.match.run]  # a run may be called `exp_2`
+    named = {marked.step for name in (stem, *own) for marked in naming.named_steps(name)}
+    in_name = {marked.step for marked in [naming.trailing_step(stem)] if marked}
+    in_folder = {marked.step for marked in map(naming.trailing_step, own) if marked}
+    if recorded is not None and (recorded in named | in_name | in_folder or not named | in_name):
+        return recorded
+    # A number that is called a step outweighs what the file records, which may be its base model's step.
+    options = named | in_name if named else in_name | in_folder | ({recorded} if recorded is not None else set())
+    if len(options) > 1:
+        listed = " or ".join(map(str, sorted(options)))
+        raise BadInputError(f"its step may be {listed}; mark it with {{step}} in `path`")
+    around = (
+        marked for name in _around(file) for marked in (*naming.named_steps(name)[::-1], naming.trailing_step(name))
+    )
+    step = options.pop() if options else next((marked.step for marked in around if marked), default_step)
+    if step is None:
         raise BadInputError(
             "its step is in neither its path nor its content; mark the step with {step} in `path`, "
             "as in evals/*-{step}.json, or give such files one with the setting `step`"
         )
-    return Marked(default_step, "")
+    return step
 
 
-def _folders(file: Input) -> list[str]:
+def _around(file: Input) -> list[str]:
     """Nearest first: the folders from the source's own on down, and lighteval's output folder above `results/`."""
     above = file.address.split("/")[-2::-1]
     reach = file.path.count("/") + 1

@@ -1,27 +1,23 @@
-"""Merges a run's results into curves, keeping other models and few-shot settings out of them."""
+"""Merges a run's results into curves."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from itertools import chain, repeat
-from typing import TypeVar
 
 from traintender.core.findings import Concern
 from traintender.core.ledger import Ledger
 from traintender.core.names import counted
-from traintender.core.places import Input
 from traintender.evals.gather import Placed
+from traintender.evals.one_run import one_run
 from traintender.evals.records import Curves, Scores
 from traintender.evals.settings import EvalSettings
 from traintender.evals.tokens import consumed_samples
-
-K = TypeVar("K", bound=Hashable)
 
 _RANK = {"aggregate": 0, "table": 1, "raw": 2}
 
 
 def merge(placed: Sequence[Placed], settings: EvalSettings, ledger: Ledger) -> tuple[Curves, list[Concern]]:
-    placed, concerns = _one_run(placed, settings, ledger)
+    placed, concerns = one_run(placed, ledger, same_model=settings.same_model)
     # The best come last, and overwrite the others task by task.
     placed = sorted(placed, key=lambda one: (_RANK[one.checkpoint.kind], one.written, one.file.path))
     by_step: dict[int, list[Placed]] = defaultdict(list)
@@ -46,76 +42,7 @@ def merge(placed: Sequence[Placed], settings: EvalSettings, ledger: Ledger) -> t
         groups=frozenset().union(*(one.checkpoint.groups for one in placed)).intersection(results),
         higher_is_better=directions,
     )
-    return curves, concerns + disagreements
-
-
-def _one_run(placed: Sequence[Placed], settings: EvalSettings, ledger: Ledger) -> tuple[list[Placed], list[Concern]]:
-    """Where results disagree on what was measured, keep the kind that covers the most steps."""
-    kept, concerns = list(placed), []
-    if not settings.same_model:
-        reasons: dict[Input, str] = {}
-        main = _commonest((one.model, one.step) for one in kept if one.model)
-        reasons |= {
-            one.file: f"of the model `{one.model}`, not `{main}`" for one in kept if one.model not in (None, main)
-        }
-        kept = [one for one in kept if one.model in (None, main)]
-        # History need not be named like the raw results that continue it, so each kind is compared with itself.
-        for kind in _RANK:
-            named = _sift([one for one in kept if one.checkpoint.kind == kind], _series, "named `{}`", reasons)
-            kept = named + [one for one in kept if one.checkpoint.kind != kind]
-        advice = "tell runs apart with {run} in `path`, or set `same_model: true` if they are one"
-        concerns += _report("mixed_runs", reasons, advice, ledger)
-    reasons = {}
-    kept = _sift(kept, lambda one: one.checkpoint.shots, "{}-shot", reasons)
-    return kept, concerns + _report("mixed_shots", reasons, "give each few-shot setting a source of its own", ledger)
-
-
-def _series(one: Placed) -> Mapping[str, str]:
-    return dict.fromkeys(one.checkpoint.scores, one.series) if one.series else {}
-
-
-def _sift(
-    placed: list[Placed], labels_of: Callable[[Placed], Mapping[str, Hashable]], wording: str, reasons: dict[Input, str]
-) -> list[Placed]:
-    """Drop each task's results whose label is not that task's commonest. A result without a label fits any."""
-    labels = [labels_of(one) for one in placed]
-    if len({label for by_task in labels for label in set(by_task.values())}) < 2:
-        return placed
-    votes: dict[str, list[tuple[Hashable, int]]] = defaultdict(list)
-    for one, by_task in zip(placed, labels, strict=True):
-        for task in by_task.keys() & one.checkpoint.scores.keys():
-            votes[task].append((by_task[task], one.step))
-    main = {task: _commonest(cast) for task, cast in votes.items()}
-    kept = []
-    for one, by_task in zip(placed, labels, strict=True):
-        odd = [task for task in one.checkpoint.scores if task in by_task and by_task[task] != main[task]]
-        if odd:
-            reasons[one.file] = (
-                f"{wording.format(by_task[odd[0]])}, while the curve of {odd[0]} is {wording.format(main[odd[0]])}"
-            )
-        scores = {task: metrics for task, metrics in one.checkpoint.scores.items() if task not in odd}
-        shots = {task: count for task, count in one.checkpoint.shots.items() if task not in odd}
-        kept.append(replace(one, checkpoint=replace(one.checkpoint, scores=scores, shots=shots)))
-    return kept
-
-
-def _commonest(votes: Iterable[tuple[K, int]]) -> K | None:
-    steps: dict[K, set[int]] = defaultdict(set)
-    for label, step in votes:
-        steps[label].add(step)
-    return min(
-        steps, key=lambda label: (-len(steps[label]), min(steps[label]), len(str(label)), str(label)), default=None
-    )
-
-
-def _report(kind: str, reasons: Mapping[Input, str], advice: str, ledger: Ledger) -> list[Concern]:
-    for file, reason in reasons.items():
-        ledger.leave_out(file, f"its results are {reason}")
-    if not reasons:
-        return []
-    file, reason = next(iter(reasons.items()))
-    message = f"left out results from {counted(len(reasons), 'file')}: those in {file.path} are {reason}; {advice}"
-    return [Concern(kind, "warning", message)]
+    return curves, concerns + disagreements + _not_finite([by_step[step] for step in steps])
 
 
 def _merge_step(step: int, members: Sequence[Placed], ledger: Ledger) -> Scores:
@@ -130,6 +57,24 @@ def _merge_step(step: int, members: Sequence[Placed], ledger: Ledger) -> Scores:
     return {task: one.checkpoint.scores[task] for task, one in winners.items()}
 
 
+def _not_finite(by_step: Sequence[Sequence[Placed]]) -> list[Concern]:
+    """About tasks whose results have been NaN or infinite from some step up to their latest."""
+    since: dict[str, int] = {}
+    for members in by_step:
+        for one in members:
+            since = {
+                task: step
+                for task, step in since.items()
+                if task not in one.checkpoint.scores.keys() - one.checkpoint.not_finite
+            }
+            since = dict.fromkeys(one.checkpoint.not_finite & one.checkpoint.scores.keys(), one.step) | since
+    if not since:
+        return []
+    step = min(since.values())
+    message = f"results are NaN or infinite since step {step:,}, in {counted(len(since), 'task')} such as {min(since)}"
+    return [Concern("eval_not_finite", "critical", message, step=step)]
+
+
 def _tokens(by_step: Sequence[Sequence[Placed]], settings: EvalSettings) -> tuple[list[int | None], list[Concern]]:
     stages, tokens, disagreements = settings.stages(), [], []
     for members in by_step:
@@ -138,6 +83,8 @@ def _tokens(by_step: Sequence[Sequence[Placed]], settings: EvalSettings) -> tupl
         # An aggregate's tokens were computed too, perhaps wrongly, so they yield to the settings when its scores do.
         trusted = [one for one in members if one.checkpoint.kind != "aggregate" or best != "raw" or computed is None]
         stated = next((one for one in reversed(trusted) if one.checkpoint.tokens is not None), None)
+        if stated and computed is not None and stated.checkpoint.tokens == float(f"{computed:.6g}"):
+            stated = None  # the computed figure, as a spreadsheet rounds it
         tokens.append(stated.checkpoint.tokens if stated else computed)
         if stated and computed is not None and tokens[-1] != computed:
             message = (

@@ -33,25 +33,29 @@ def watched_metrics(curves: Curves, stated: Mapping[str, bool]) -> dict[str, Wat
             Watched(metric, direction)
             for metric in metrics
             if "_stderr" not in metric
-            and (direction := _direction(metric, stated, curves.higher_is_better.get(task, {}))) is not None
+            and (direction := _direction(task, metric, stated, curves.higher_is_better.get(task, {}))) is not None
         ]
         if options and task not in curves.groups:
             # Scores before losses: they are bounded, and come with a standard error.
             watched[task] = min(
                 options,
-                key=lambda one: (one.metric not in stated, metrics[one.metric].count(None), not one.higher_is_better),
+                key=lambda one: (
+                    stated.keys().isdisjoint((one.metric, one.metric.partition(",")[0])),
+                    metrics[one.metric].count(None),
+                    not one.higher_is_better,
+                ),
             )
     return watched
 
 
-def _direction(metric: str, stated: Mapping[str, bool], recorded: Mapping[str, bool]) -> bool | None:
+def _direction(task: str, metric: str, stated: Mapping[str, bool], recorded: Mapping[str, bool]) -> bool | None:
     name = metric.partition(",")[0]
-    for direction in (stated.get(metric), stated.get(name), recorded.get(name)):
+    for direction in (stated.get(metric), stated.get(name), stated.get(task), recorded.get(name)):
         if isinstance(direction, bool):
             return direction
-    return _direction_by_name(name.lower())
+    return direction_by_name(name)
 
 
 @lru_cache(maxsize=1024)
-def _direction_by_name(name: str) -> bool | None:
-    return False if _LOWER.search(name) else True if _HIGHER.search(name) else None
+def direction_by_name(name: str) -> bool | None:
+    return False if _LOWER.search(name.lower()) else True if _HIGHER.search(name.lower()) else None

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 _CLOCK = r"[-_T ]?(?P<H>[0-2]\d)[-:_]?(?P<M>[0-5]\d)[-:_]?(?P<S>[0-5]\d)(?P<f>\.\d+)?"
 _TIMES = [
+    # GPT-NeoX's order goes first, since the middle of `11-25-2022-07-21-28` also reads as a date.
+    re.compile(rf"(?<!\d)(?P<m>[01]\d)-(?P<d>[0-3]\d)-(?P<y>20\d\d)(?:{_CLOCK})?(?!\d)"),
     re.compile(rf"(?<!\d)(?P<y>20\d\d)-?(?P<m>[01]\d)-?(?P<d>[0-3]\d)(?:{_CLOCK})?(?!\d)"),
-    re.compile(rf"(?<!\d)(?P<m>[01]\d)-(?P<d>[0-3]\d)-(?P<y>20\d\d)(?:{_CLOCK})?(?!\d)"),  # GPT-NeoX
 ]
 _NAMED = re.compile(
     r"(?:global[-_]?)?(?:steps?|(?<![a-z])iter(?:ation)?|checkpoint|ckpt)[-_=]?([0-9]{1,9})(k?)(?![0-9a-z]|\.[0-9])",
@@ -17,6 +18,9 @@ _NAMED = re.compile(
 )
 _TRAILING = re.compile(r"(?:^|_)([0-9]{1,9})(k?)$")
 _NOT_A_STEP = re.compile(r"(?:^|[-_])(?:seed|shard|rank|part|job|try|attempt|shots?|fewshot|epoch|version|v)$", re.I)
+_ENDING_NUMBER = re.compile(r"(?<![0-9.])[0-9]{1,9}(?=$|/|_|\.[a-z])")
+# Counts of tokens and epochs, as in `step1000-tokens5B`, `step-240k-503b` and `ep0-ba100`.
+_ALONGSIDE = re.compile(r"tokens?[-_]?[0-9.]+[KMBT]?|(?<=\*[-_])[0-9.]+[BT]\b|\bep(?:och)?[-_=]?[0-9]+", re.I)
 
 
 class Marked(NamedTuple):
@@ -25,31 +29,36 @@ class Marked(NamedTuple):
 
 
 @lru_cache(maxsize=4096)
-def named_step(name: str) -> Marked | None:
-    """As in `70m_step1000` or `checkpoint-500`."""
-    return _marked(_NAMED.search(name))
+def named_steps(name: str) -> tuple[Marked, ...]:
+    """As in `70m_step1000` or `checkpoint-500`. `anneal-from-step500_step10` names two."""
+    return tuple(map(_marked, _NAMED.finditer(name)))
 
 
+@lru_cache(maxsize=4096)
 def trailing_step(name: str) -> Marked | None:
     """As in `tr3d_1000`. Times, and numbers such as `seed_7`, are no steps."""
-    found = _TRAILING.search(_timeless(name).rstrip("-_"))
+    found = _TRAILING.search(timeless(name).rstrip("-_"))
     if found is None or found[2] or _NOT_A_STEP.search(found.string[: found.start()]):
         return None
     return _marked(found)
 
 
-def series_before(name: str, step: int) -> str:
-    for marked in (named_step(name), trailing_step(name)):
+def series_before(name: str, step: int) -> str | None:
+    """None if the step is not in the name."""
+    for marked in (*named_steps(name), trailing_step(name)):
         if marked and marked.step == step:
             return marked.series
-    found = re.search(rf"(?<![0-9])0*{step}(?![0-9])", name)
-    return _timeless(name[: found.start()]).strip("-_") if found else ""
+    found = re.search(rf"(?<![0-9])0*{step}(?![0-9])", timeless(name))
+    return found.string[: found.start()].strip("-_") if found else None
 
 
-def model_of_run(model: str, step: int) -> str:
+def without_step(path: str, step: int) -> str:
     """A checkpoint's name or path, without the parts that differ from one checkpoint to the next."""
-    model = _NAMED.sub("*", _timeless(model).rstrip("/"))
-    return re.sub(rf"(?<![0-9a-zA-Z.])0*{step}(?![0-9a-zA-Z.])|tokens[-_]?[0-9.]+[KMBT]?", "*", model)
+    masked, named = _NAMED.subn("*", timeless(path).rstrip("/"))
+    if not named:
+        last = [found for found in _ENDING_NUMBER.finditer(masked) if int(found[0]) == step][-1:]
+        masked = "".join(f"{masked[: found.start()]}*{masked[found.end() :]}" for found in last) or masked
+    return _ALONGSIDE.sub("", masked)
 
 
 def time_in(name: str) -> float | None:
@@ -61,14 +70,12 @@ def time_in(name: str) -> float | None:
     return None
 
 
-def _marked(found: re.Match[str] | None) -> Marked | None:
-    if found is None:
-        return None
-    return Marked(int(found[1]) * (1000 if found[2] else 1), _timeless(found.string[: found.start()]).strip("-_"))
+def _marked(found: re.Match[str]) -> Marked:
+    return Marked(int(found[1]) * (1000 if found[2] else 1), timeless(found.string[: found.start()]).strip("-_"))
 
 
 @lru_cache(maxsize=4096)
-def _timeless(name: str) -> str:
+def timeless(name: str) -> str:
     for pattern in _TIMES:
         name = pattern.sub("", name)
     return name

@@ -78,6 +78,10 @@ def _compare(run: Report, reference: Report, name: str, limits: Thresholds) -> C
                 f"most on {', '.join(behind[:3])}"
             )
             return Concern("eval_behind", "warning", message, step=run["checkpoints"][latest])
+    if not verdicts and len(run["tokens"]) > 2 * _CHECKPOINTS:
+        return Concern(
+            "reference_unusable", "info", f"no checkpoint lies within the range of tokens that {name} covers"
+        )
     return None
 
 

@@ -46,16 +46,20 @@ def inspect(
         return [], {}
     grids = baselines(curves, watched)
     unit = np.sqrt(2) * grids.noise
-    needed, z = (limits.tasks, limits.z) if len(watched) >= limits.tasks else (1, limits.few_tasks_z)
+    # By the tasks that could be judged up to each step, so that adding tasks later does not change the past.
+    few = np.logical_or.accumulate(~np.isnan(unit), axis=1).sum(axis=0) < limits.tasks
+    needed, z = np.where(few, 1, limits.tasks), np.where(few, limits.few_tasks_z, limits.z)
+    collapsed = (grids.scores < grids.recent - limits.collapse_z * unit).any(axis=0)
 
-    drops = list(_spans(grids.scores, grids.recent - z * unit, needed))
+    drops = list(_spans(grids.scores, grids.recent - z * unit, np.where(collapsed, 1, needed), limits, again=True))
     learned = grids.best - grids.start > limits.learned_z * unit
-    declines = _spans(grids.scores, np.where(learned, grids.best - z * unit, np.nan), needed)
+    declines = _spans(grids.scores, np.where(learned, grids.best - z * unit, np.nan), needed, limits, again=False)
     ceiling = np.where(grids.gap <= _LONGEST_GAP_FOR_A_JUMP, grids.highest + limits.jump_z * unit, np.nan)
+    jumps = _spans(-grids.scores, -ceiling, np.ones_like(needed), limits, again=True)
     found = [
         *(("eval_drop", span, grids.recent) for span in drops),
         *(("eval_decline", span, grids.best) for span in declines if not any(_within(span, drop) for drop in drops)),
-        *(("eval_jump", span, grids.highest) for span in _spans(-grids.scores, -ceiling, 1)),
+        *(("eval_jump", _expiring(span, limits.forget_after, len(curves.steps)), grids.highest) for span in jumps),
     ]
     episodes = [_episode(kind, span, baseline, grids, curves, watched) for kind, span, baseline in found]
     noise = {
@@ -64,29 +68,34 @@ def inspect(
     return sorted(episodes, key=lambda episode: episode.step), noise
 
 
-def _spans(scores: Grid, floors: Grid, needed: int) -> Iterator[_Span]:
-    """Stretches of steps in which `needed` tasks are under their floors.
-
-    Within a stretch, a task is held to the floor that it fell through. Its later floors sink with the bad scores, and
-    would call a lasting drop a recovery.
-    """
+def _spans(scores: Grid, floors: Grid, needed: NDArray[np.int_], limits: Thresholds, *, again: bool) -> Iterator[_Span]:
+    """Stretches that begin where `needed` tasks are under their floors. With `again`, a new fall begins a new one."""
     under = scores < floors
-    position = 0
-    for first in np.flatnonzero(under.sum(axis=0) >= needed).tolist():
-        if first < position:
-            continue
-        held = np.where(under[:, first], floors[:, first], np.nan)
-        down, end = under[:, first], None
-        for position in range(first + 1, scores.shape[1]):
-            if under[:, position].sum() >= needed:
-                held = np.where(np.isnan(held) & under[:, position], floors[:, position], held)
-            down = np.where(np.isnan(scores[:, position]), down, scores[:, position] < held)
-            if down.sum() < needed:
-                end = position
-                break
-        yield _Span(first, end, under[:, first])
-        if end is None:
-            return
+    falls = under.sum(axis=0) >= needed
+    open_until = 0
+    for first in np.flatnonzero(falls).tolist():
+        if first >= open_until or (again and not falls[first - 1]):
+            held = np.where(under[:, first], floors[:, first], np.nan)
+            end = _recovery(scores, held, first, needed[first], limits.forget_after)
+            open_until = max(open_until, scores.shape[1] if end is None else end)
+            yield _Span(first, end, under[:, first])
+
+
+def _recovery(scores: Grid, held: Grid, first: int, needed: int, forget_after: int) -> int | None:
+    """Tasks are held to the floors that they fell through. Later floors sink with the bad scores."""
+    last_down = np.where(np.isnan(held), -np.inf, first)
+    for position in range(first + 1, scores.shape[1]):
+        column = scores[:, position]
+        last_down = np.where(np.isnan(column), last_down, np.where(column < held, position, -np.inf))
+        if (position - last_down < forget_after).sum() < needed:  # a task that is no longer evaluated stops counting
+            return position
+    return None
+
+
+def _expiring(span: _Span, after: int, steps: int) -> _Span:
+    """A jump that lasts is the new level, and waiting for the model to get worse would keep it open for good."""
+    end = min(steps if span.end is None else span.end, span.first + after)
+    return _Span(span.first, end if end < steps else None, span.tasks)
 
 
 def _within(span: _Span, drop: _Span) -> bool:

@@ -15,7 +15,9 @@ class Thresholds(Settings):
     tasks: PositiveInt = 3
     few_tasks_z: PositiveFloat = 4.0
     learned_z: PositiveFloat = 3.0
+    collapse_z: PositiveFloat = 15.0
     jump_z: PositiveFloat = 12.0
+    forget_after: PositiveInt = 10  # checkpoints
     identical_values: PositiveInt = 10
 
 

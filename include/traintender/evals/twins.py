@@ -47,10 +47,10 @@ def find_twins(runs: Sequence[Done]) -> Iterator[tuple[Done, Concern]]:
             int(step): owners[signature] for step, signature in run.receipt.facts.items() if len(owners[signature]) > 1
         }
         if shared:
-            first = min(shared)
+            first, still = min(shared), max(shared) == max(map(int, run.receipt.facts))  # a fork shares only its past
             other = next(label for label in shared[first] if label != run.label)
             message = (
                 f"results are identical to another run's at {counted(len(shared), 'step')}, "
                 f"first to those of {other} at step {first:,}; check which model was evaluated"
             )
-            yield run, Concern("eval_identical", "warning", message, step=first)
+            yield run, Concern("eval_identical", "warning" if still else "info", message, step=first)

@@ -58,8 +58,8 @@ def summarize(files: Sequence[Input], settings: BenchmarkSettings, ledger: Ledge
             modified = datetime.fromtimestamp(output.modified, UTC)
             overdue = now >= modified + settings.finish_within
             deadlines += [] if overdue else [modified + settings.finish_within]
-            message = f"{output.folder} {'never finished' if overdue else 'has not finished'}: it has no results, and has not changed"
-            message += f" since {modified:%Y-%m-%d %H:%M} UTC"
+            verdict = "never finished" if overdue else "has not finished"
+            message = f"{output.folder} {verdict}: no results, and no change since {modified:%Y-%m-%d %H:%M} UTC"
             concerns.append(Concern("run_unfinished", "warning" if overdue else "info", message, output.folder))
     return Report(training, checkpointing, kinds, concerns, min(deadlines, default=None))
 

@@ -20,6 +20,8 @@ def lookup(value: Any, keys: Keys, cut_off: bool | None = None) -> list[tuple[An
     if not keys:
         return [] if value is None else [(value, cut_off)]
     key, rest = keys[0], keys[1:]
+    if not rest and type(value) is dict and key != "*":  # the usual case, several times for each row
+        return [] if value.get(key) is None else [(value[key], _cut_off(value, cut_off))]
     if isinstance(value, dict):
         cut_off = _cut_off(value, cut_off)
         if rest and ".".join(keys) in value:
@@ -62,7 +64,8 @@ def samples(value: Any, cut_off: bool | None) -> list[tuple[str | None, bool | N
 def label(row: dict[str, Any], keys: Keys) -> str | None:
     """An id or topic as text, so that 7 and "7" are one."""
     for value, _ in lookup(row, keys):
-        return whole(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, sort_keys=True))
+        is_plain = type(value) in (str, int)
+        return whole(str(value) if is_plain else json.dumps(value, ensure_ascii=False, sort_keys=True))
     return None
 
 

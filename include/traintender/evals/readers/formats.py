@@ -15,7 +15,9 @@ SUFFIXES = (".json", ".csv")
 def read_checkpoints(name: str, data: bytes) -> list[Checkpoint]:
     checkpoints = read_wide_table(data) if name.lower().endswith(".csv") else _read_json(data)
     scores = (metrics for checkpoint in checkpoints for metrics in checkpoint.scores.values())
-    if not any(value is not None for metrics in scores for value in metrics.values()):
+    if not any(one.not_finite for one in checkpoints) and not any(
+        value is not None for metrics in scores for value in metrics.values()
+    ):
         raise BadInputError("it holds no score")
     return checkpoints
 

@@ -4,9 +4,10 @@ import math
 from itertools import chain
 from typing import Any
 
-from traintender.core.documents import number, section
+from traintender.core.documents import number, section, whole_number
 from traintender.core.errors import BadInputError
-from traintender.evals.naming import named_step
+from traintender.evals.metrics import direction_by_name
+from traintender.evals.naming import named_steps
 from traintender.evals.records import Checkpoint, Scores
 
 _NOT_METRICS = frozenset({"alias", "name", " ", "samples", "sample_len", "sample_count"})
@@ -20,12 +21,23 @@ def read_harness(document: dict[str, Any]) -> Checkpoint:
     if not isinstance(results, dict) or set(map(type, results.values())) - {dict}:
         raise BadInputError("`results` must map each task to its metrics")
     scores = _scores(results)
+    not_finite = frozenset() if scores is results else frozenset(filter(lambda task: _diverged(results[task]), scores))
     if "config_general" in document:
-        return _lighteval(document, scores)
+        return _lighteval(document, scores, not_finite)
 
     config = section(document, "config")
     arguments = _model_arguments(config.get("model_args"))
-    model = " + ".join(str(arguments[key]) for key in ("pretrained", "model", "load", "peft") if arguments.get(key))
+    # From the base model to what was put on top of it. A revision counts where it names a branch of training.
+    revision = next(filter(named_steps, map(str, (arguments.get("revision"), config.get("model_revision")))), None)
+    parts = (
+        arguments.get("pretrained"),
+        arguments.get("model"),
+        arguments.get("load"),
+        revision,
+        arguments.get("peft"),
+    )
+    model = " + ".join(str(part) for part in parts if part)
+    iteration = whole_number(arguments.get("iteration"))  # GPT-NeoX
     shots = {
         task: int(count) for task, given in section(document, "n-shot").items() if (count := number(given)) is not None
     }
@@ -35,7 +47,9 @@ def read_harness(document: dict[str, Any]) -> Checkpoint:
     directions = section(document, "higher_is_better")
     return Checkpoint(
         scores,
-        step=_step(config, arguments, model),
+        step=_last_step(model) if iteration is None else iteration,
+        limit=(number(config["limit"]) or 0) if "limit" in config else None,
+        not_finite=not_finite,
         model=model or None,
         written=number(document.get("date")),
         shots=shots,
@@ -71,14 +85,16 @@ def _by_task_and_prompt(rows: list[Any]) -> dict[str, dict[str, Any]]:
     return results
 
 
-def _lighteval(document: dict[str, Any], scores: Scores) -> Checkpoint:
+def _lighteval(document: dict[str, Any], scores: Scores, not_finite: frozenset[str]) -> Checkpoint:
     """Its task names end in the number of shots. The row `all` averages whichever tasks share the file."""
     scores.pop("all", None)
     general = section(document, "config_general")
     model = str(general.get("model_name") or "")
     return Checkpoint(
         scores,
-        step=_step(general, section(general, "model_config"), model),
+        step=_last_step(f"{model} {section(general, 'model_config').get('revision')}"),
+        limit=(number(general["max_samples"]) or 0) if "max_samples" in general else None,
+        not_finite=not_finite - {"all"},
         model=model or None,
         groups=frozenset(task for task in scores if ":_average" in task),
     )
@@ -90,9 +106,17 @@ def _model_arguments(given: object) -> dict[str, Any]:
     return given if isinstance(given, dict) else {}
 
 
-def _step(config: dict[str, Any], arguments: dict[str, Any], model: str) -> int | None:
-    for name in (arguments.get("revision"), config.get("model_revision"), *reversed(model.split("/"))):
-        if isinstance(name, str) and (marked := named_step(name)):
-            return marked.step
-    iteration = number(arguments.get("iteration"))  # GPT-NeoX
-    return None if iteration is None else int(iteration)
+def _last_step(model: str) -> int | None:
+    return next((marked.step for marked in reversed(named_steps(model))), None)
+
+
+def _diverged(metrics: dict[str, Any]) -> bool:
+    """One NaN among sound scores is usual, as for the correlation of a model that always gives one answer."""
+    broken = {
+        name: not math.isfinite(value)
+        for name, value in metrics.items()
+        if type(value) is float and "_stderr" not in name
+    }
+    return any(broken.values()) and (
+        all(broken.values()) or any(bad and direction_by_name(name) is False for name, bad in broken.items())
+    )

@@ -3,7 +3,8 @@
 import re
 
 from traintender.core.errors import BadInputError
-from traintender.core.tables import Table, read_table
+from traintender.core.tables import Row, Table, read_table
+from traintender.evals.metrics import direction_by_name
 from traintender.evals.records import Checkpoint, NotResultsError, Scores
 
 # In order of preference: W&B's own `_step` counts calls to the logger, where a trainer logs its step too.
@@ -18,10 +19,12 @@ _STEP = (
     "checkpoint",
     "_step",
 )
-_TOKENS = re.compile(r"(.*/)?(total_|consumed_|num_input_)?tokens(_seen)?")
+_TOKENS = re.compile(r"(.*/)?((total|consumed)_tokens|(num_input_)?tokens_seen)|tokens")
+_SHOTS = ("num_fewshot", "fewshot", "shots", "n_shot")
 _RUN = ("run", "run_name", "model", "model_name", "experiment")
 _BOOKKEEPING = re.compile(
     r"(^|[/_])(lr|epochs?|runtime|timestamp|time|date|seed|grad_norm|per_second)$|learning_rate|batch_size|flops"
+    r"|(^|/)tokens(_\(.*|$)"
     r"|^(train|trainer|throughput|optim|system)/|__(min|max)$|^(_|unnamed|index$|$)"
 )
 # Matches a known metric alone, or joined to its task.
@@ -42,23 +45,32 @@ def read_wide_table(data: bytes) -> list[Checkpoint]:
         if key in _RUN and len({row.cells[column] for row in table.rows}) > 1:
             raise BadInputError(f"its column `{table.header[column]}` names several runs; export a file for each")
     names = _metric_columns(table)
+    labels = [
+        column
+        for column, key in enumerate(table.keys)
+        if key in _SHOTS or not (table.holds_numbers(column) or _BOOKKEEPING.search(key))
+    ]
     by_step: dict[int, Scores] = {}
+    origins: dict[tuple[int, int], Row] = {}
     tokens: dict[int, int] = {}
     for row in table.rows:
+        # Loggers spread one step over several rows, and most rows hold no eval at all.
+        values = {column: value for column in names if (value := table.number(row, column)) is not None}
         step = table.count(row, step_column)
-        if step is None:
+        if step is None and values:
             raise BadInputError(f"line {row.line}: `{table.header[step_column]}` is empty")
+        if step is None:
+            continue
         if tokens_column is not None and (count := table.count(row, tokens_column)) is not None:
             tokens[step] = count
-        # Loggers spread one step over several rows, and most rows hold no eval at all.
-        for column, (task, metric) in names.items():
-            if (value := table.number(row, column)) is not None:
-                by_step.setdefault(step, {}).setdefault(task, {})[metric] = value
-    # A column named after its task alone is taken for an accuracy if it stays between 0 and 1.
+        for column, value in values.items():
+            # A resumed run logs a step again, and the later row counts. Rows with other labels are other things.
+            _require_same_labels(table, origins.setdefault((step, column), row), row, labels)
+            by_step.setdefault(step, {}).setdefault(names[column][0], {})[names[column][1]] = value
     directions = {
-        task: {metric: True}
+        task: {metric: direction}
         for column, (task, metric) in names.items()
-        if metric == "value" and all(0 <= (table.number(row, column) or 0) <= 1 for row in table.rows)
+        if metric == "value" and (direction := _direction(table, column)) is not None
     }
     return [
         Checkpoint(scores, "table", step, tokens.get(step), higher_is_better=directions)
@@ -66,11 +78,28 @@ def read_wide_table(data: bytes) -> list[Checkpoint]:
     ]
 
 
+def _require_same_labels(table: Table, first: Row, again: Row, labels: list[int]) -> None:
+    for column in labels if first is not again else ():
+        if first.cells[column] != again.cells[column]:
+            raise BadInputError(
+                f"lines {first.line} and {again.line} have one step but differ in `{table.header[column]}`; "
+                "export one run, with a row for each step and a column for each task"
+            )
+
+
+def _direction(table: Table, column: int) -> bool | None:
+    """A column named after its task alone is taken for an accuracy if it stays between 0 and 1."""
+    if (by_name := direction_by_name(table.keys[column])) is not None or table.keys[column] == "value":
+        return by_name
+    return all(0 <= (table.number(row, column) or 0) <= 1 for row in table.rows) or None
+
+
 def _metric_columns(table: Table) -> dict[int, tuple[str, str]]:
     columns = [
         column
         for column, key in enumerate(table.keys)
-        if key not in (*_STEP, *_RUN)
+        if key not in (*_STEP, *_RUN, *_SHOTS)
+        and f"eval_{key}" not in table.keys  # Hugging Face logs the training's `loss` beside `eval_loss`
         and not _TOKENS.fullmatch(key)
         and not _BOOKKEEPING.search(key)
         and table.holds_numbers(column)

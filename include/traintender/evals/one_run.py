@@ -1,0 +1,106 @@
+"""Keeps results of other models and eval settings out of a run's curves."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+from traintender.core.findings import Concern
+from traintender.core.ledger import Ledger
+from traintender.core.names import counted
+from traintender.core.places import Input
+from traintender.evals.gather import Placed
+
+K = TypeVar("K", bound=Hashable)
+
+_ONE_RUN_OR_MORE = "tell runs apart with {run} in `path`, or set `same_model: true` if they are one"
+
+
+def one_run(placed: Sequence[Placed], ledger: Ledger, *, same_model: bool) -> tuple[list[Placed], list[Concern]]:
+    """Where results disagree on what was measured, keep the kind that covers the most steps."""
+    kept, concerns = list(placed), []
+    models = sorted({one.model for one in kept if one.model})
+    if same_model and len(models) > 1:
+        ledger.note(f"the files name {len(models)} models, which are taken as one: `{models[0]}`, `{models[1]}`, ...")
+    if not same_model:
+        main = _commonest((one.model, one.step) for one in kept if one.model)
+        reasons = {
+            one.file: f"of the model `{one.model}`, not `{main}`" for one in kept if one.model not in (None, main)
+        }
+        kept = [one for one in kept if one.model in (None, main)]
+        # History need not be named like the raw results that continue it, so each kind is compared with itself.
+        for kind in ("raw", "table", "aggregate"):
+            named = _sift([one for one in kept if one.checkpoint.kind == kind], _series, "named `{}`", reasons)
+            kept = named + [one for one in kept if one.checkpoint.kind != kind]
+        concerns += _report("mixed_runs", reasons, _ONE_RUN_OR_MORE, ledger)
+    reasons = {}
+    kept = _sift(_sift(kept, lambda one: one.checkpoint.shots, "{}-shot", reasons), _extent, "from {} samples", reasons)
+    concerns += _report("mixed_settings", reasons, "give each eval setting a source of its own", ledger)
+    return kept, concerns if same_model else concerns + _unlike_names(kept)
+
+
+def _unlike_names(placed: Sequence[Placed]) -> list[Concern]:
+    """A second evaluation and a second run look alike here, so nothing is left out for it."""
+    placed = [one for one in placed if one.checkpoint.kind != "aggregate"]
+    if len({one.shape for one in placed}) < 2:
+        return []
+    first: dict[str, Placed] = {}
+    for one in placed:
+        for task in one.checkpoint.scores:
+            if (other := first.setdefault(task, one)).shape != one.shape:
+                message = f"the curve of {task} joins {other.file.path} and {one.file.path}; {_ONE_RUN_OR_MORE}"
+                return [Concern("unlike_names", "info" if one.model and other.model else "warning", message)]
+    return []
+
+
+def _extent(one: Placed) -> Mapping[str, str]:
+    limit = one.checkpoint.limit
+    return {} if limit is None else dict.fromkeys(one.checkpoint.scores, f"just {limit:g}" if limit else "all")
+
+
+def _series(one: Placed) -> Mapping[str, str]:
+    return dict.fromkeys(one.checkpoint.scores, one.series) if one.series else {}
+
+
+def _sift(
+    placed: list[Placed], labels_of: Callable[[Placed], Mapping[str, Hashable]], wording: str, reasons: dict[Input, str]
+) -> list[Placed]:
+    """Drop each task's results whose label is not that task's commonest. A result without a label fits any."""
+    labels = [labels_of(one) for one in placed]
+    if len({label for by_task in labels for label in set(by_task.values())}) < 2:
+        return placed
+    votes: dict[str, list[tuple[Hashable, int]]] = defaultdict(list)
+    for one, by_task in zip(placed, labels, strict=True):
+        for task in by_task.keys() & one.checkpoint.scores.keys():
+            votes[task].append((by_task[task], one.step))
+    main = {task: _commonest(cast) for task, cast in votes.items()}
+    kept = []
+    for one, by_task in zip(placed, labels, strict=True):
+        odd = [task for task in one.checkpoint.scores if task in by_task and by_task[task] != main[task]]
+        if odd:
+            reasons[one.file] = (
+                f"{wording.format(by_task[odd[0]])}, while the curve of {odd[0]} is {wording.format(main[odd[0]])}"
+            )
+        scores = {task: metrics for task, metrics in one.checkpoint.scores.items() if task not in odd}
+        shots = {task: count for task, count in one.checkpoint.shots.items() if task not in odd}
+        kept.append(replace(one, checkpoint=replace(one.checkpoint, scores=scores, shots=shots)))
+    return kept
+
+
+def _commonest(votes: Iterable[tuple[K, int]]) -> K | None:
+    steps: dict[K, set[int]] = defaultdict(set)
+    for label, step in votes:
+        steps[label].add(step)
+    return min(
+        steps, key=lambda label: (-len(steps[label]), min(steps[label]), len(str(label)), str(label)), default=None
+    )
+
+
+def _report(kind: str, reasons: Mapping[Input, str], advice: str, ledger: Ledger) -> list[Concern]:
+    for file, reason in reasons.items():
+        ledger.leave_out(file, f"its results are {reason}")
+    if not reasons:
+        return []
+    file, reason = next(iter(reasons.items()))
+    message = f"left out results from {counted(len(reasons), 'file')}: those in {file.path} are {reason}; {advice}"
+    return [Concern(kind, "warning", message)]
