@@ -1,4 +1,4 @@
-"""Response lengths beside the script that they replace: CPU time on 50 MB of text, and memory on 500 MB."""
+"""Response lengths beside the script that they replace: CPU time on 50 MB of text, and memory on ten copies."""
 
 import json
 import os

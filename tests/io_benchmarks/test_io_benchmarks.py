@@ -110,6 +110,10 @@ def test_checkpoints_go_by_the_slowest_rank(shop):
     assert setups(shop, {"save": files | {"1_per_epoch_stats.json": rank(2, 3)}}) == []
     (setup,) = shop.report("io_benchmarks/nfs/report.json")["checkpoint_setups"]
     assert [setup[key] for key in ("save_seconds", "save_gib_per_second", "load_seconds", "ranks")] == [3, 4.5, None, 2]
+    assert shop.kinds == []
+    shop.store().delete("in/save/1_per_epoch_stats.json")
+    shop.run("io_benchmarks")
+    assert shop.kinds == ["ranks_missing"]
     assert b"save_gib_per_second" in shop.fleet.output.read("io_benchmarks/nfs/checkpoints.csv")
 
 
@@ -142,11 +146,19 @@ def test_folders_without_results_are_told_apart(shop):
         "node1/run1": run_with(num_hosts=3),
         "node2/run1": config,
         "node1/run2": config,
+        "bigger/run1": config,
         "data": {".hydra/config.yaml": "workload: {workflow: {generate_data: True, train: false}}"},
     }
     setups(shop, runs)
     others = shop.report("io_benchmarks/nfs/report.json")["other_folders"]
-    assert others == {"data": "data_generation", "node1/run2": "unfinished", "node2/run1": "host"}
+    assert others == {
+        "data": "data_generation",
+        "node1/run2": "unfinished",
+        "node2/run1": "host",
+        "bigger/run1": "unfinished",
+    }
+    shop.store().delete("in/bigger/run1/configs/config.yaml")
+    shop.run("io_benchmarks")
     assert [(one.kind, one.severity) for one in shop.summary.findings] == [("run_unfinished", "info")]
     shop.run("io_benchmarks", later(hours=13))
     assert [(one.kind, one.severity) for one in shop.summary.findings] == [("run_unfinished", "warning")]
@@ -158,7 +170,9 @@ def test_folders_without_results_are_told_apart(shop):
     ("speeds", "expected"),
     [
         ([100, 96, 104], []),
-        ([100, 80], []),
+        ([100, 85], []),
+        ([100, 50, 50, 50], [("throughput_drop", "50.0% under the 100 of its earlier runs; the drop began with r8")]),
+        ([115, 100, 100, 100], [("outlier_run", "in r9 is 15.0% over")]),
         ([100, 80, 101], [("outlier_run", "in r8 is 20.0% under")]),
         ([100, 100, 94], [("throughput_drop", "6.0% under the 100")]),
         ([100, 100, 80, 80, 80, 80, 81], [("throughput_drop", "began with r7")]),
@@ -179,3 +193,18 @@ def test_findings_about_repeats(shop, speeds, expected):
 def test_suspected_caching(shop, flag, kinds):
     setups(shop, {"a": run_with(potential_caching=flag)})
     assert shop.kinds == kinds
+
+
+def test_the_setting_adds_up_hosts_but_not_repeats(shop):
+    runs = {
+        f"flat/run{hour}-{host}": run_with(10, hour, hostname=host, num_hosts=1) for hour in (1, 2) for host in "ab"
+    }
+    runs |= {f"alone/run{hour}": run_with(10, hour, hostname="a", num_hosts=1) for hour in (1, 2, 3)}
+    found = setups(shop, runs, host_folders=True)
+    assert [(one["accelerators"], one["runs"], one["samples_per_second"]) for one in found] == [(2, 3, 10), (4, 2, 20)]
+
+
+def test_a_run_that_lacks_a_host_is_no_smaller_setup(shop):
+    hosts = {f"run1/{host}": run_with(hostname=host) for host in "abc"}
+    del hosts["run1/c"]["summary.json"]
+    assert (setups(shop, hosts), shop.kinds) == ([], ["run_unfinished"])

@@ -22,7 +22,7 @@ TURNS = ("fastchat", "choices.0.turns", {"id_field": "question_id"})
 
 @pytest.fixture(scope="module")
 def lengths(shared, gpt2):
-    count = tokenizer.load(gpt2, here().file(gpt2))
+    count = tokenizer.load(gpt2, [here().file(gpt2)])
 
     def lengths(path, text_field, more):
         settings = ResponseSettings(path=".", tokenizer=gpt2, text_field=text_field, **more)
@@ -88,5 +88,5 @@ def test_skipped_rows_and_the_cap(lengths):
 
 
 def test_a_published_tokenizer_that_pads_and_truncates(gpt2):
-    count = tokenizer.load("sentence-transformers/all-MiniLM-L6-v2", None)
+    count = tokenizer.load("sentence-transformers/all-MiniLM-L6-v2", [])
     assert count(["hello", "hello " * 300, ""]) == [1, 300, 0]

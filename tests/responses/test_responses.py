@@ -79,10 +79,23 @@ def test_a_wrong_field_name_gets_the_fields_that_are_there(shop, key):
         ("b.json", '[{"response": "a"}, {"resp', 1, "row 2 is not valid JSON, is cut off"),
         ("b.json", '[{"response": "a"}] [', 1, "more follows the array's end"),
         ("b.jsonl.gz", gzip.compress(lines({"response": "a"}).encode())[:-6], 1, "not a whole gzip file"),
-        ("b.jsonl", '{"response": "é"}'.encode("latin-1"), 1, "not UTF-8"),
+        ("b.jsonl", '{"response": "é"}'.encode("latin-1"), 1, "line 1 is not UTF-8"),
+        ("b.json", '[{"response": "é"}]'.encode("latin-1"), 1, "not UTF-8"),
+        ("b.jsonl", '{"response": "a"}\n{"response": "é'.encode()[:-1], 2, "line 2 is not UTF-8"),
+        ("b.jsonl", '{\n "response": "a"\n}\n' * 2, 1, "expected an array of rows, or each row on one line"),
         ("b.json", "[]", 1, "it holds no rows"),
     ],
-    ids=["torn line", "torn array", "two arrays", "torn gzip", "latin-1", "empty"],
+    ids=[
+        "torn line",
+        "torn array",
+        "two arrays",
+        "torn gzip",
+        "latin-1",
+        "latin-1 array",
+        "torn character",
+        "indented rows",
+        "empty",
+    ],
 )
 def test_a_corrupt_file_is_named_and_the_rest_are_counted(shop, name, content, count, cause):
     measure(shop, {"a.jsonl": lines({"response": "a"}), "results.json": '{\n  "acc": 1\n}', name: content})
@@ -115,6 +128,12 @@ def test_a_tokenizer_without_tokenizer_json_goes_through_transformers(shop):
         ("r", {"r": [{"role": "user", "content": "a b c"}, {"role": "assistant", "content": "a"}]}, [1]),
         ("r", {"r": [{"role": "assistant", "content": "a b c"}, {"role": "assistant", "content": "a"}]}, [3, 1]),
         ("r", {"r": [{"type": "text", "text": "a "}, {"type": "image"}, {"type": "text", "text": "b"}]}, [2]),
+        (
+            "r",
+            {"r": [{"type": "reasoning"}, {"type": "message", "content": [{"type": "output_text", "text": "a"}]}]},
+            [1],
+        ),
+        ("r", {"r": [{"type": "greedy", "text": "a"}, {"type": "sampled", "text": "a b"}]}, [1, 2]),
         ("choices", {"choices": [{"message": {"content": "a"}}, {"text": "a b"}]}, [1, 2]),
     ],
 )
@@ -148,7 +167,7 @@ def test_the_length_cap_by_setting_or_finish_reason(shop):
     measure(shop, {"a.json": [{"response": words(n)} for n in range(1, 21)]}, max_tokens=20)
     assert (report(shop)["overall"]["cap_share"], shop.kinds) == (0.05, [])
     rows = [{"c": [{"finish_reason": reason, "text": "a"}]} for reason in ("length", "stop")]
-    measure(shop, {"a.json": rows}, text_field="c.0.text")
+    measure(shop, {"a.json": rows}, text_field="c.0.text", max_tokens=1)
     assert (report(shop)["overall"]["cap_share"], shop.kinds) == (0.5, ["length_cap"])
 
 
@@ -190,3 +209,19 @@ def test_an_array_reads_the_same_wherever_the_chunks_end(shop, monkeypatch, rows
     monkeypatch.setattr(stream, "_CHUNK", chunk)
     shop.put("a.json", json.dumps(rows, indent=indent, ensure_ascii=False))
     assert list(stream.rows(shop.fleet.places.file("a.json"))) == rows
+
+
+def test_tasks_in_one_harness_file_and_a_shard_without_topics_all_count(shop):
+    rows = [{"doc_id": 0, "doc_hash": task, "filter": "none", "resps": [["a"]]} for task in "xy"]
+    measure(
+        shop, {"a.jsonl": lines(*rows), "b.jsonl": lines(rows[0] | {"t": "law"})}, text_field="resps", topic_field="t"
+    )
+    assert {topic: one["count"] for topic, one in report(shop)["by_topic"].items()} == {"(none)": 2, "law": 1}
+
+
+def test_a_half_copied_tokenizer_for_transformers_is_refused_until_it_is_whole(shop):
+    shop.put("half/tokenizer_config.json", {"tokenizer_class": "GPT2Tokenizer"})
+    assert "has no vocabulary" in measure(shop, {"a.json": [{"response": "aab"}]}, tokenizer="half").headline
+    shop.put_all("half", {"vocab.json": {"a": 0, "b": 1, "ab": 2}, "merges.txt": "#version: 0.2\na b\n"})
+    shop.run("responses")
+    assert report(shop)["overall"]["max"] == 2

@@ -22,7 +22,7 @@ def print_lengths(path: str, threads: int, **options: object) -> bool:
         settings = ResponseSettings.model_validate({"path": ".", **options})
     except ValidationError as error:
         first = error.errors()[0]
-        raise UsageError(f"--{first['loc'][0]}: {first['msg']}") from None
+        raise UsageError(f"--{str(first['loc'][0]).replace('text_', 'key_')}: {first['msg']}") from None
     places = here()
     try:
         files = response_files(path, places)
@@ -31,7 +31,7 @@ def print_lengths(path: str, threads: int, **options: object) -> bool:
     if not files:
         raise UsageError(f"--input_file: {path} matches no file of responses")
     os.environ["RAYON_NUM_THREADS"] = str(min(threads, os.cpu_count() or 1))
-    count = tokenizer.load(settings.tokenizer, tokenizer.local_definition(settings.tokenizer, places))
+    count = tokenizer.load(settings.tokenizer, tokenizer.local_files(settings.tokenizer, places))
     ledger = Ledger()
     report = compile_report(files, settings, lambda file: measure(file, settings, count), ledger)
     for k, group in report.by_k.items():

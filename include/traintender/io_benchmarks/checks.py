@@ -1,7 +1,7 @@
 """What is wrong with a setup's runs."""
 
 from collections.abc import Iterator, Sequence
-from statistics import median
+from statistics import median, median_low
 
 from traintender.core.findings import Concern
 from traintender.core.names import counted
@@ -32,6 +32,13 @@ def check(setup: Setup, settings: BenchmarkSettings) -> Iterator[Concern]:
             "so the figures may be the page cache's and not the storage's"
         )
         yield Concern("caching_suspected", "warning", message, setup.id)
+    short = [run for run in setup.runs if "au_percent" not in setup.figures[0] and run.ranks < (run.accelerators or 0)]
+    if short:
+        message = (
+            f"{setup.label}: {short[0].folder} has the times of {short[0].ranks} of its {short[0].accelerators} ranks, "
+            "so the slowest may be missing"
+        )
+        yield Concern("ranks_missing", "info", message, setup.id)
     for name, unit in _SPEEDS.items():
         pairs = zip(setup.runs, setup.figures, strict=True)
         speeds = [(run.folder, speed) for run, figures in pairs if (speed := figures.get(name)) is not None]
@@ -65,5 +72,8 @@ def _departures(
 
 def _start_of_drop(speeds: Sequence[float], percent: float) -> int:
     """The first run from which on all are under the median of those before it, or the number of runs."""
-    starts = range(_LEAST_RUNS - 1, len(speeds))
-    return next((at for at in starts if max(speeds[at:]) < median(speeds[:at]) * (1 - percent / 100)), len(speeds))
+    for at in range(1, len(speeds)):
+        # One run alone is a weak baseline.
+        if max(speeds[at:]) < median_low(speeds[:at]) * (1 - percent * (4 if at == 1 else 1) / 100):
+            return at
+    return len(speeds)

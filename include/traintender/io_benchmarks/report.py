@@ -1,5 +1,6 @@
 """From one system's benchmark files to its report."""
 
+import posixpath
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -42,6 +43,11 @@ def summarize(files: Sequence[Input], settings: BenchmarkSettings, ledger: Ledge
     if not outputs:
         raise ledger.nothing_usable("DLIO results", files[0].store)
     runs, doubtful = assemble(filter(_has_results, outputs), host_folders=settings.host_folders)
+    others = [output for output in outputs if not _has_results(output)]
+    kinds, deadlines = classify(others, runs), []
+    # The sum of some of a run's hosts would pass for a smaller setup.
+    lacking = {posixpath.dirname(folder) or "." for folder, kind in kinds.items() if kind == "unfinished"}
+    runs = [run for run in runs if len(run.summaries) == 1 or run.folder not in lacking]
     training, checkpointing = training_setups(runs), checkpoint_setups(runs)
     concerns = [concern for setup in (*training, *checkpointing) for concern in check(setup, settings)]
     if doubtful:
@@ -51,8 +57,6 @@ def summarize(files: Sequence[Input], settings: BenchmarkSettings, ledger: Ledge
         )
         concerns.append(Concern("hosts_ambiguous", "info", message))
 
-    others = [output for output in outputs if not _has_results(output)]
-    kinds, deadlines = classify(others, runs), []
     for output in others:
         if kinds[output.folder] == "unfinished":
             modified = datetime.fromtimestamp(output.modified, UTC)
@@ -65,7 +69,9 @@ def summarize(files: Sequence[Input], settings: BenchmarkSettings, ledger: Ledge
 
 
 def _has_results(output: Output) -> bool:
-    return output.summary is not None and bool(output.summary.training or output.summary.transfers)
+    return output.summary is not None and bool(
+        output.summary.training or output.summary.transfers or any(rank.transfers for rank in output.ranks)
+    )
 
 
 def _entry(setup: Setup) -> dict[str, object]:

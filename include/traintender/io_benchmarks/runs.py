@@ -16,7 +16,7 @@ from traintender.io_benchmarks.folders import Output
 Kind = Literal["data_generation", "host", "unfinished"]
 
 _TIME_NAME = re.compile(r"(\d{4})\D?(\d\d)\D?(\d\d)\D?(\d\d)\D?(\d\d)\D?(\d\d)")
-_REPEAT_NAME = re.compile(r"(?:^|.*[-_])(?:run|trial|repeat|rep|try|iter)[-_]?\d+|\d+", re.I)
+_HOST_NAME = re.compile(r"[a-z_-]*(host|node|client|worker|server)[-_]?\d+|(ip-)?\d+([-.]\d+){3}", re.I)
 
 
 @dataclass(frozen=True)
@@ -43,20 +43,34 @@ def assemble(outputs: Iterable[Output], *, host_folders: bool | None) -> tuple[l
     runs, doubtful = [], []
     for (parent, _), members in siblings.items():
         summaries = [member.summary for member in members if member.summary]
-        # A summary that counts several hosts already covers them all.
-        may_be_hosts = len(members) > 1 and all((summary.hosts or 1) == 1 for summary in summaries)
         per_host_version = all(summary.hosts is None for summary in summaries)
-        together = may_be_hosts and _ran_together(summaries)
-        if may_be_hosts and (host_folders or (host_folders is None and together and per_host_version)):
-            runs.append(_run(parent, members))
-            continue
-        runs += [_run(member.folder, [member]) for member in members]
-        if may_be_hosts and host_folders is None and (together or (per_host_version and summaries[0].hostname)):
+        groups = _simultaneous(members)
+        together = len(groups) < len(members)
+        if host_folders and per_host_version and not together:
+            groups = [members]
+        elif not (per_host_version if host_folders is None else host_folders):
+            groups = [[member] for member in members]
+        runs += [_run(parent if len(group) == len(members) > 1 else group[0].folder, group) for group in groups]
+        may_be_hosts = together or (per_host_version and summaries[0].hostname)
+        if host_folders is None and may_be_hosts and len(groups) == len(members) > 1:
             doubtful.append(parent)
     return sorted(runs, key=lambda run: (run.start or datetime.min, run.folder)), doubtful  # noqa: DTZ901
 
 
+def _simultaneous(members: Sequence[Output]) -> list[list[Output]]:
+    groups: list[list[Output]] = []
+    for member in members:
+        fitting = (group for group in groups if _ran_together([one.summary for one in (*group, member) if one.summary]))
+        if group := next(fitting, None):
+            group.append(member)
+        else:
+            groups.append([member])
+    return groups
+
+
 def _ran_together(summaries: Sequence[Summary]) -> bool:
+    if any((summary.hosts or 1) > 1 for summary in summaries):  # such a summary already covers all its hosts
+        return False
     starts, ends = [one.start for one in summaries if one.start], [one.end for one in summaries if one.end]
     hostnames = {one.hostname for one in summaries}
     return len(hostnames) == len(starts) == len(ends) == len(summaries) and max(starts) < min(ends)
@@ -123,24 +137,26 @@ def classify(outputs: Iterable[Output], runs: Sequence[Run]) -> dict[str, Kind]:
         if output.config and output.config.only_generates_data:
             kinds[output.folder] = "data_generation"
             continue
-        same = (run.folder for run in runs if spare[run.folder] and output.config and run.config == output.config)
-        owner = next((folder for folder in same if _may_share_a_run(folder, output.folder)), None)
+        same = (run for run in runs if spare[run.folder] and output.config and run.config == output.config)
+        owner = next((run.folder for run in same if not output.ranks and _is_host_of(run, output.folder)), None)
         if owner:
             spare[owner] -= 1
         kinds[output.folder] = "host" if owner else "unfinished"
     return kinds
 
 
-def _may_share_a_run(finished: str, other: str) -> bool:
-    """Their paths may differ in a host's name, or by a few seconds, but not in the number of the repeat."""
-    for mine, theirs in zip(finished.split("/"), other.split("/"), strict=False):
-        if mine == theirs:
-            continue
+def _is_host_of(run: Run, folder: str) -> bool:
+    """Their paths may differ in a host's name, or by a few seconds, and in nothing else."""
+    hostname = (run.summaries[0].hostname or "").partition(".")[0]
+    for mine, theirs in zip(run.folder.split("/"), folder.split("/"), strict=False):
         first, second = _TIME_NAME.search(mine), _TIME_NAME.search(theirs)
         if first and second:
-            if first.groups()[:3] != second.groups()[:3] or abs(_second_of_day(first) - _second_of_day(second)) > 30:
-                return False
-        elif _REPEAT_NAME.fullmatch(mine) or _REPEAT_NAME.fullmatch(theirs):
+            alike = (
+                first.groups()[:3] == second.groups()[:3] and abs(_second_of_day(first) - _second_of_day(second)) <= 30
+            )
+        else:
+            alike = mine in (theirs, hostname) or all(map(_HOST_NAME.fullmatch, (mine, theirs)))
+        if not alike:
             return False
     return True
 

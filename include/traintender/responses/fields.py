@@ -8,6 +8,8 @@ from typing import Any
 Keys = tuple[str, ...]
 
 _MODEL_ROLES = ("assistant", "model", "gpt")
+# The types of the parts of one message.
+_PARTS = ("text", "output_text", "message", "reasoning", "thinking", "image", "image_url", "tool_use", "function_call")
 _CUT_OFF = ("length", "max_tokens")
 
 
@@ -48,8 +50,8 @@ def samples(value: Any, cut_off: bool | None) -> list[tuple[str | None, bool | N
         if all(speakers) and any(speaker not in _MODEL_ROLES for speaker in speakers):
             replies = [item for item, speaker in zip(value, speakers, strict=True) if speaker in _MODEL_ROLES]
             return samples(replies[-1] if replies else None, cut_off)
-        if not any(speakers) and all("type" in item for item in value):  # the parts of one message
-            parts = [item["text"] for item in value if isinstance(item.get("text"), str)]
+        if not all(speakers) and all(item.get("type") in _PARTS for item in value):
+            parts = [text for item in value if item["type"] != "reasoning" for text, _ in samples(item, None) if text]
             return [("".join(parts) if parts else None, cut_off)]
     if (
         len(value) == 2

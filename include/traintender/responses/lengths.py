@@ -25,7 +25,7 @@ class Group:
         return float(np.mean(self.at_cap == 1)) if (self.at_cap >= 0).any() else None
 
     def describe(self) -> dict[str, float | None]:
-        median, *others = np.percentile(self.tokens, (50, *_PERCENTILES)).tolist()
+        median, *others = np.percentile(self.tokens, (50, *_PERCENTILES)).round(2).tolist()
         return {
             "count": len(self.tokens),
             "mean": int(self.tokens.sum(dtype=np.int64)) / len(self.tokens),
@@ -67,7 +67,7 @@ class Lengths:
         """All responses; for each k, every prompt's first k; and each topic's."""
         tokens, at_cap, ranks, topics = np.concatenate(self._columns, axis=1)
         if self._max_tokens:
-            at_cap = (at_cap == 1) | (tokens >= self._max_tokens)
+            at_cap = np.where(at_cap >= 0, at_cap, tokens >= self._max_tokens)
         everything = Group(tokens, at_cap.astype(np.int8))
         members = np.split(np.argsort(topics, kind="stable"), np.cumsum(np.bincount(topics))[:-1])
         return (

@@ -22,8 +22,7 @@ def response_files(path: str, places: Places) -> list[Input]:
 
 
 def find(settings: ResponseSettings, places: Places) -> list[Found]:
-    definition = tokenizer.local_definition(settings.tokenizer, places)
-    return by_run(response_files(settings.path, places), needs=[definition] if definition else [])
+    return by_run(response_files(settings.path, places), needs=tokenizer.local_files(settings.tokenizer, places))
 
 
 def do(work: Work[ResponseSettings]) -> Result:
@@ -58,12 +57,11 @@ class _Shards:
 
     def __init__(self, work: Work[ResponseSettings]) -> None:
         self._work = work
-        self._definition = next(iter(work.job.found.needs), None)
         settings = work.settings.model_dump(include={"tokenizer", "text_field", "id_field", "topic_field"})
         method = [
             work.job.section.pipeline.format_version,
             settings,
-            self._definition and self._definition.entry.version,
+            [file.entry.version for file in work.job.found.needs],
         ]
         self.paths = {file.path: f"cache/{digest([method, file.path, file.entry.version])}.json" for file in work.files}
         self._stored = (
@@ -72,7 +70,7 @@ class _Shards:
 
     @cached_property
     def _count(self) -> tokenizer.Count:
-        return tokenizer.load(self._work.settings.tokenizer, self._definition)
+        return tokenizer.load(self._work.settings.tokenizer, self._work.job.found.needs)
 
     def load_tokenizer_if_needed(self) -> None:
         """Before any file is read, so that a bad tokenizer is not blamed on the files."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+from traintender.core.errors import BadInputError
 from traintender.core.findings import Concern
 from traintender.core.ledger import Ledger
 from traintender.core.names import counted, safe_name
@@ -41,6 +42,8 @@ def compile_report(
     files: Sequence[Input], settings: ResponseSettings, shard_of: Callable[[Input], Shard], ledger: Ledger
 ) -> Report:
     lengths, concerns = Lengths(settings.max_tokens), []
+    absent: dict[str, str] | None = None  # from every file: one file without topics is no misspelt field
+    has_ids = False
     for file in files:
         with ledger.reading(file):
             try:
@@ -49,11 +52,19 @@ def compile_report(
                 ledger.leave_out(file, str(error))
                 continue
             lengths.add(shard)
+            has_ids = has_ids or any(isinstance(prompt, str) for prompt in shard.prompts)
+            if absent is None:
+                absent = {name: f"{file.address}: {message}" for name, message in shard.absent.items()}
+            absent = {name: message for name, message in absent.items() if name in shard.absent}
             if shard.first_damage:
                 message = f"{file.address}: {shard.first_damage}; such lines are skipped"
                 concerns.append(Concern("unreadable_file", "warning", message, file.path))
     if not lengths:
         raise ledger.nothing_usable("responses", files[0].store)
+    if absent:
+        raise BadInputError(next(iter(absent.values())))
+    if not has_ids:
+        ledger.note("no row has an id, so each row is a prompt of its own; `id_field` names another field")
     overall, by_k, by_topic = lengths.groups(settings.ks)
     if (share := overall.cap_share) is not None and share > settings.cap_share:
         message = f"{share:.1%} of the responses were cut off at the length cap, so their true lengths are greater"

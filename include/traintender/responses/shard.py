@@ -30,6 +30,7 @@ class Shard(Record):
     at_cap: list[bool | None]  # by what the row itself says; None where it says nothing
     skipped: dict[str, int]
     first_damage: str | None
+    absent: dict[str, str]  # for each named field that no row has, what to say about it
 
 
 class _Response(NamedTuple):
@@ -50,7 +51,7 @@ def measure(file: Input, settings: ResponseSettings, count: Count) -> Shard:
             topics.append(names.setdefault(response.topic, len(names)))
             tokens.append(length)
             at_cap.append(length >= response.cap if response.cut_off is None and response.cap else response.cut_off)
-    reader.require_fields(found_text=bool(tokens))
+    absent = reader.absent_fields(found_text=bool(tokens))
     return Shard(
         prompts=prompts,
         topics=topics,
@@ -59,6 +60,7 @@ def measure(file: Input, settings: ResponseSettings, count: Count) -> Shard:
         at_cap=at_cap,
         skipped=reader.skipped,
         first_damage=reader.first_damage,
+        absent=absent,
     )
 
 
@@ -89,7 +91,7 @@ class _Reader:
             if name
         }
         self._first_row: dict[str, Any] | None = None
-        self._documents: set[str] = set()
+        self._filters: dict[tuple[str, str], object] = {}
 
     def responses(self) -> Iterator[_Response]:
         for position, row in enumerate(rows(self._file)):
@@ -108,10 +110,11 @@ class _Reader:
         prompt, cap = fields.label(row, self._id or ("id",)), None
         if "doc_id" in row and "resps" in row:  # lm-evaluation-harness
             document = str(row["doc_id"])
-            if document in self._documents:
+            # Early versions name no filter, and there every repeat is another one's.
+            name = row.get("filter", position)
+            if self._filters.setdefault((document, str(row.get("doc_hash"))), name) != name:
                 self.skipped["logged again for another filter"] += 1
                 return
-            self._documents.add(document)
             arguments = section(section(section(row, "arguments"), "gen_args_0"), "arg_1")
             cap = whole_number(arguments.get("max_gen_toks", arguments.get("max_new_tokens")))
             if self._id in (None, ("doc_id",)):  # it restarts at 0 for each task
@@ -127,13 +130,15 @@ class _Reader:
             else:
                 yield _Response(position if prompt is None else prompt, topic, fields.whole(text), cut_off, cap)
 
-    def require_fields(self, *, found_text: bool) -> None:
+    def absent_fields(self, *, found_text: bool) -> dict[str, str]:
         if self._first_row is None:
             raise BadInputError(self.first_damage or "it holds no rows")
         offered = list(fields.paths(self._first_row))
         listed = f"its fields are: {', '.join(offered[:30])}{', ...' if len(offered) > 30 else ''}"
+        absent = {}
         for name in self._absent:
             hint = suggest(name, offered)
-            raise BadInputError(f"no row has a value at `{name}`; {f'{hint} ' if hint.endswith('?') else ''}{listed}")
+            absent[name] = f"no row has a value at `{name}`; {f'{hint} ' if hint.endswith('?') else ''}{listed}"
         if not found_text:
-            raise BadInputError(f"`{self._text_field}` is never text; {listed}")
+            raise BadInputError(absent.get(self._text_field, f"`{self._text_field}` is never text; {listed}"))
+        return absent

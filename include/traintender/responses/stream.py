@@ -17,6 +17,7 @@ SUFFIXES = tuple(f"{suffix}{packed}" for suffix in (".json", ".jsonl", ".ndjson"
 LONGEST_ROW = 64 << 20  # characters
 
 _CHUNK = 1 << 20
+_UNDECODED = re.compile("[\udc80-\udcff]")
 _SPACE = re.compile(r"\s*")
 
 
@@ -34,7 +35,7 @@ class Damaged:
 def rows(file: Input) -> Iterator[Any]:
     with file.store.open(file.path) as stored:
         plain: Any = gzip.GzipFile(fileobj=stored) if file.name.lower().endswith(".gz") else stored
-        text = io.TextIOWrapper(plain, encoding="utf-8-sig")
+        text = io.TextIOWrapper(plain, encoding="utf-8-sig", errors="surrogateescape")
         try:
             blank_lines = 0
             while (first := text.read(1)).isspace():
@@ -43,8 +44,6 @@ def rows(file: Input) -> Iterator[Any]:
                 yield from _elements(text)
             else:
                 yield from _lines(first, text, blank_lines + 1)
-        except UnicodeDecodeError as error:
-            raise BadInputError("not UTF-8 text; save it as UTF-8") from error
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:
             raise BadInputError(f"not a whole gzip file: {error}") from error
 
@@ -52,11 +51,17 @@ def rows(file: Input) -> Iterator[Any]:
 def _lines(first: str, text: IO[str], start: int) -> Iterator[Any]:
     opening = first + text.readline(LONGEST_ROW)
     if opening.strip() == "{":
+        try:
+            json.loads(opening + text.read(LONGEST_ROW))
+        except (ValueError, RecursionError):
+            raise BadInputError("expected an array of rows, or each row on one line, as `jq -c` writes them") from None
         raise NotRowsError("it holds one JSON object, not an array of rows or a row on each line")
     for position, line in enumerate(chain([opening], iter(lambda: text.readline(LONGEST_ROW), "")), start):
         if len(line) >= LONGEST_ROW:
             raise BadInputError(f"line {position} is longer than {LONGEST_ROW:,} characters")
-        if line and not line.isspace():
+        if not line.isascii() and _UNDECODED.search(line):
+            yield Damaged(f"line {position} is not UTF-8 text")
+        elif line and not line.isspace():
             try:
                 yield json.loads(line)
             except (ValueError, RecursionError) as error:
@@ -85,6 +90,8 @@ def _elements(text: IO[str]) -> Iterator[Any]:
                 raise BadInputError(
                     f"row {count + 1} is not valid JSON, is cut off or is too long ({cause})"
                 ) from error
+            if not more.isascii() and _UNDECODED.search(more):
+                raise BadInputError("not UTF-8 text; save it as UTF-8") from None
             buffer, position = buffer + more, 0
             continue
         yield element

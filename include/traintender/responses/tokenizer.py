@@ -1,6 +1,8 @@
 """Counts tokens as the model's tokenizer gives them: no special tokens, padding or truncation."""
 
+import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,22 +13,31 @@ from traintender.core.places import Input, Places
 
 Count = Callable[[Sequence[str]], list[int]]
 
+_VOCABULARY = re.compile(r"(vocab|merges|added_tokens|special_tokens)[^/]*|[^/]*\.(model|tiktoken|spm)")
 _DEFINITIONS = ("tokenizer.json", "tokenizer_config.json")
 
 
-def local_definition(name: str, places: Places) -> Input | None:
-    """The file that defines the tokenizer, unless the name is one on Hugging Face."""
+def local_files(name: str, places: Places) -> list[Input]:
+    """The files that make up the tokenizer, its definition first. There are none for a name on Hugging Face."""
     candidates = (name, *(f"{name.rstrip('/')}/{file}" for file in _DEFINITIONS))
-    return next(filter(None, map(places.file, candidates)), None)
+    definition = next(filter(None, map(places.file, candidates)), None)
+    if definition is None or definition.name != "tokenizer_config.json":
+        return [definition] if definition else []
+    entries = definition.store.walk(enter=lambda _: False).entries
+    return [definition, *(replace(definition, entry=entry) for entry in entries if _VOCABULARY.fullmatch(entry.path))]
 
 
-def load(name: str, definition: Input | None) -> Count:
-    if definition is None:
-        return _from_hub(name)
-    if definition.name == "tokenizer_config.json":
-        return _from_transformers(definition.store.address)
-    with blaming(definition):
-        return _from_json(definition.read())
+def load(name: str, files: Sequence[Input]) -> Count:
+    if not files:
+        count = _from_hub(name)
+    elif files[0].name == "tokenizer_config.json":
+        count = _from_transformers(files[0].store.address)
+    else:
+        with blaming(files[0]):
+            count = _from_json(files[0].read())
+    if count(["a"]) == [0]:  # transformers builds an empty tokenizer where its files are missing
+        raise BadInputError(f"the tokenizer `{name}` has no vocabulary; are all its files there?")
+    return count
 
 
 def _from_json(definition: bytes) -> Count:
