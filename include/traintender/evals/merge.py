@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from itertools import chain, repeat
+from itertools import chain
 
 from traintender.core.findings import Concern
 from traintender.core.ledger import Ledger
@@ -62,6 +62,8 @@ def _not_finite(by_step: Sequence[Sequence[Placed]]) -> list[Concern]:
     since: dict[str, int] = {}
     for members in by_step:
         for one in members:
+            if not (since or one.checkpoint.not_finite):
+                continue
             since = {
                 task: step
                 for task, step in since.items()
@@ -99,6 +101,10 @@ def _lists(by_step: Sequence[Scores]) -> dict[str, dict[str, list[float | None]]
     results = {}
     for task in sorted(set().union(*by_step)):
         rows = [scores.get(task, {}) for scores in by_step]
-        names = list(dict.fromkeys(chain(*rows)))
-        results[task] = {metric: list(map(dict.get, rows, repeat(metric))) for metric in names}
+        layouts = dict.fromkeys(map(tuple, rows))
+        names = dict.fromkeys(chain(*layouts))
+        if len(layouts) == 1:  # as nearly always, and then one pass over the rows will do
+            results[task] = dict(zip(names, map(list, zip(*map(dict.values, rows), strict=True)), strict=True))
+        else:
+            results[task] = {metric: [row.get(metric) for row in rows] for metric in names}
     return results

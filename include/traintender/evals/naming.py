@@ -52,6 +52,7 @@ def series_before(name: str, step: int) -> str | None:
     return found.string[: found.start()].strip("-_") if found else None
 
 
+@lru_cache(maxsize=4096)
 def without_step(path: str, step: int) -> str:
     """A checkpoint's name or path, without the parts that differ from one checkpoint to the next."""
     masked, named = _NAMED.subn("*", timeless(path).rstrip("/"))
