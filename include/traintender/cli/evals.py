@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from traintender.cli.one_off import finish, here
 from traintender.cli.terminal import console, plain
 from traintender.core.documents import digest
-from traintender.core.errors import BadInputError, UsageError, suggest
+from traintender.core.errors import BadInputError, OtherKindError, UsageError, suggest
 from traintender.core.ledger import Ledger
 from traintender.core.names import counted, safe_name
 from traintender.core.patterns import Match
@@ -18,7 +18,6 @@ from traintender.core.storage.store import Store
 from traintender.evals import naming
 from traintender.evals.aggregate import aggregate
 from traintender.evals.readers.formats import SUFFIXES, read_checkpoints
-from traintender.evals.records import NotResultsError
 from traintender.evals.settings import EvalSettings
 
 
@@ -71,7 +70,7 @@ def aggregate_experiment(experiment: str, result_dir: str, batch_size: int, sequ
 
 def _keep_lost_steps(folder: Store, target: str, steps: list[int], ledger: Ledger) -> None:
     """An earlier aggregate may be the only record of results whose files are gone."""
-    with suppress(FileNotFoundError, BadInputError, NotResultsError):
+    with suppress(FileNotFoundError, BadInputError, OtherKindError):
         earlier = folder.read(target)
         if lost := {checkpoint.step for checkpoint in read_checkpoints(target, earlier)}.difference(steps):
             copy = f"{target}.{digest(earlier)[:8]}.bak"

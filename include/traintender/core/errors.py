@@ -1,4 +1,4 @@
-"""The three ways in which things go wrong. Each has its own remedy."""
+"""The ways in which things go wrong. Each has its own remedy."""
 
 import difflib
 from collections.abc import Iterable
@@ -10,6 +10,10 @@ class UsageError(Exception):
 
 class BadInputError(Exception):
     """A file's content is at fault. Trying again is pointless until the file changes."""
+
+
+class OtherKindError(Exception):
+    """A sound file that is not what the reader looks for, such as a checkpoint's `config.json`. It needs no remedy."""
 
 
 class UnavailableError(OSError):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from traintender.core.errors import BadInputError
+from traintender.core.errors import BadInputError, OtherKindError
 from traintender.core.places import Input
 from traintender.core.receipts import LeftOut
 from traintender.core.storage.store import Store
@@ -22,11 +22,13 @@ class Ledger:
 
     @contextmanager
     def reading(self, file: Input) -> Iterator[None]:
-        """Note a file as unreadable and go on, if the block finds fault with it."""
+        """Leave a file out and go on, if the block finds fault with it or finds it to be of another kind."""
         try:
             yield
         except BadInputError as error:
             self.leave_out(file, str(error), unreadable=True)
+        except OtherKindError as error:
+            self.leave_out(file, str(error))
 
     def nothing_usable(self, wanted: str, where: Store) -> BadInputError:
         """The error for work that has no result to write."""

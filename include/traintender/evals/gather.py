@@ -9,7 +9,7 @@ from traintender.core.ledger import Ledger
 from traintender.core.places import Input
 from traintender.evals import naming
 from traintender.evals.readers.formats import read_checkpoints
-from traintender.evals.records import Checkpoint, NotResultsError
+from traintender.evals.records import Checkpoint
 
 
 @dataclass(frozen=True)
@@ -27,10 +27,7 @@ def gather(files: Iterable[Input], default_step: int | None, ledger: Ledger) -> 
     placed = []
     for file in files:
         with ledger.reading(file):
-            try:
-                placed += [_place(file, one, default_step) for one in read_checkpoints(file.name, file.read())]
-            except NotResultsError as error:
-                ledger.leave_out(file, str(error))
+            placed += [_place(file, one, default_step) for one in read_checkpoints(file.name, file.read())]
     return placed
 
 

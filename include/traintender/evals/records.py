@@ -8,10 +8,6 @@ Metrics = dict[str, float | None]
 Scores = dict[str, Metrics]  # by task
 
 
-class NotResultsError(Exception):
-    """A sound file of another kind, such as a checkpoint's `config.json`."""
-
-
 @dataclass(frozen=True)
 class Checkpoint:
     """What one file says about one step."""

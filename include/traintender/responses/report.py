@@ -12,7 +12,6 @@ from traintender.responses.histogram import draw
 from traintender.responses.lengths import Group, Lengths
 from traintender.responses.settings import ResponseSettings
 from traintender.responses.shard import Shard
-from traintender.responses.stream import NotRowsError
 
 _MOST_HISTOGRAMS = 200  # more means that `topic_field` names something like an id
 
@@ -46,11 +45,7 @@ def compile_report(
     has_ids = False
     for file in files:
         with ledger.reading(file):
-            try:
-                shard = shard_of(file)
-            except NotRowsError as error:
-                ledger.leave_out(file, str(error))
-                continue
+            shard = shard_of(file)
             lengths.add(shard)
             has_ids = has_ids or any(isinstance(prompt, str) for prompt in shard.prompts)
             if absent is None:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import IO, Any
 
-from traintender.core.errors import BadInputError
+from traintender.core.errors import BadInputError, OtherKindError
 from traintender.core.places import Input
 
 SUFFIXES = tuple(f"{suffix}{packed}" for suffix in (".json", ".jsonl", ".ndjson") for packed in ("", ".gz"))
@@ -19,10 +19,6 @@ LONGEST_ROW = 64 << 20  # characters
 _CHUNK = 1 << 20
 _UNDECODED = re.compile("[\udc80-\udcff]")
 _SPACE = re.compile(r"\s*")
-
-
-class NotRowsError(Exception):
-    """A sound file of another kind, such as the scores that a harness writes beside its samples."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +51,7 @@ def _lines(first: str, text: IO[str], start: int) -> Iterator[Any]:
             json.loads(opening + text.read(LONGEST_ROW))
         except (ValueError, RecursionError):
             raise BadInputError("expected an array of rows, or each row on one line, as `jq -c` writes them") from None
-        raise NotRowsError("it holds one JSON object, not an array of rows or a row on each line")
+        raise OtherKindError("it holds one JSON object, not an array of rows or a row on each line")
     for position, line in enumerate(chain([opening], iter(lambda: text.readline(LONGEST_ROW), "")), start):
         if len(line) >= LONGEST_ROW:
             raise BadInputError(f"line {position} is longer than {LONGEST_ROW:,} characters")

@@ -3,11 +3,11 @@
 from pydantic_core import from_json
 
 from traintender.core.documents import decode
-from traintender.core.errors import BadInputError
+from traintender.core.errors import BadInputError, OtherKindError
 from traintender.evals.readers.aggregate import read_aggregate
 from traintender.evals.readers.harness import read_harness
 from traintender.evals.readers.table import read_wide_table
-from traintender.evals.records import Checkpoint, NotResultsError
+from traintender.evals.records import Checkpoint
 
 SUFFIXES = (".json", ".csv")
 
@@ -28,5 +28,5 @@ def _read_json(data: bytes) -> list[Checkpoint]:
     except ValueError as error:
         raise BadInputError(f"not valid JSON: {error}") from error
     if not isinstance(document, dict) or "results" not in document:
-        raise NotResultsError("it has no `results`")
+        raise OtherKindError("it has no `results`")
     return read_aggregate(document) if "checkpoints" in document else [read_harness(document)]

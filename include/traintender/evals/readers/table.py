@@ -2,10 +2,10 @@
 
 import re
 
-from traintender.core.errors import BadInputError
+from traintender.core.errors import BadInputError, OtherKindError
 from traintender.core.tables import Row, Table, read_table
 from traintender.evals.metrics import direction_by_name
-from traintender.evals.records import Checkpoint, NotResultsError, Scores
+from traintender.evals.records import Checkpoint, Scores
 
 # In order of preference: W&B's own `_step` counts calls to the logger, where a trainer logs its step too.
 _STEP = (
@@ -38,7 +38,7 @@ _METRIC = re.compile(
 def read_wide_table(data: bytes) -> list[Checkpoint]:
     table = read_table(data, having=_STEP)
     if table is None:
-        raise NotResultsError("it has no column of steps, such as `step` or `_step`")
+        raise OtherKindError("it has no column of steps, such as `step` or `_step`")
     step_column = next(table.keys.index(key) for key in _STEP if key in table.keys)
     tokens_column = next((column for column, key in enumerate(table.keys) if _TOKENS.fullmatch(key)), None)
     for column, key in enumerate(table.keys):
