@@ -2,9 +2,9 @@
 
 import re
 from datetime import timedelta
-from typing import Annotated, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, FiniteFloat, PositiveInt, model_validator
 
 from traintender.core.settings import Location, PathPattern, Period, Settings, Text
 
@@ -22,6 +22,17 @@ def _as_list(given: object) -> object:
 
 
 Patterns = Annotated[tuple[Annotated[Text, AfterValidator(_regular_expression)], ...], BeforeValidator(_as_list)]
+
+
+class Ranking(NamedTuple):
+    """The metric by which checkpoints and models are compared, and which end of it is good."""
+
+    metric: str  # a validation metric, or an eval's `task/metric`
+    best: Literal["min", "max"]
+
+    def beats(self, value: float, other: float) -> bool:
+        """Whether a value is better than another. An equal one is not."""
+        return value < other if self.best == "min" else value > other
 
 
 class LogSettings(Settings):
@@ -51,11 +62,14 @@ class TrainingSettings(Settings):
     console: PathPattern | None = None  # console logs that lie outside the work directory
     accelerators: PositiveInt | None = None  # for runs whose files do not say
     log: LogSettings | None = None
+    best_by: dict[Text, Literal["min", "max"]] = Field(default_factory=dict)  # one metric; read it as `ranking`
     configs: Location | None = None
     publish_to: Location | None = None
     publish_only: tuple[Text, ...] = ()  # parts of run names
     publish_all_files: bool = False  # also the text log and the resolved config
     publish_minimum: dict[Text, float] = Field(default_factory=dict)  # by metric
+    publish_maximum: dict[Text, FiniteFloat] = Field(default_factory=dict)
+    publish_checkpoint: Literal["best", "final"] | None = None  # None: the best where there is one
     publish_drop_meta: tuple[Text, ...] = ()
 
     @model_validator(mode="after")
@@ -64,4 +78,14 @@ class TrainingSettings(Settings):
             raise ValueError("`configs` must be a local folder")
         if self.give_up_after < self.stall_after:
             raise ValueError("`give_up_after` must not be shorter than `stall_after`")
+        if len(self.best_by) > 1:
+            raise ValueError("`best_by` takes one metric, as in {eval_loss: min}")
+        for metric in self.publish_minimum.keys() & self.publish_maximum.keys():
+            if self.publish_minimum[metric] > self.publish_maximum[metric]:
+                raise ValueError(f"`publish_minimum` of `{metric}` is above its `publish_maximum`")
         return self
+
+    @property
+    def ranking(self) -> Ranking | None:
+        """What `best_by` says, if it is set."""
+        return next((Ranking(*item) for item in self.best_by.items()), None)

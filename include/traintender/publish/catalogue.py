@@ -9,8 +9,8 @@ from traintender.core.documents import Record, encode_json, parse_json
 from traintender.core.errors import BadInputError, UnavailableError
 from traintender.core.records import PermanentRecord, UnreadableRecordError, load_permanent
 from traintender.core.storage.store import Entry, Store
-from traintender.domain.reports.publish import ModelVersion
-from traintender.domain.runs import Metrics
+from traintender.domain.reports.publish import ChosenBy, ModelVersion
+from traintender.domain.runs import Metrics, Unit
 from traintender.formats.checkpoints.packing import measure
 
 INDEX = "models.json"
@@ -47,6 +47,11 @@ class Manifest(PermanentRecord):
     checkpoint: str  # the address that it was made from
     checkpoint_size: int
     published_at: datetime
+    source: str | None = None
+    step: int | None = None
+    unit: Unit | None = None
+    chosen_by: ChosenBy | None = None
+    reason: str | None = None
 
     def version_in(self, destination: Store) -> ModelVersion:
         """The version as the index and reports show it. The addresses of inputs stay in the manifest."""

@@ -55,6 +55,19 @@ class CheckpointReport(Record):
     size: int
     whole: bool | None  # None: that cannot be told without loading it
     saved_at: datetime | None
+    metrics: Metrics = Field(default_factory=dict)  # the validation of its weights, if one is known
+
+
+class BestCheckpoint(Record):
+    """The checkpoint that `best_by` ranks first or, without that setting, the one that the trainer chose."""
+
+    name: str | None  # as in the inventory; None if the trainer's choice is no longer among the checkpoints
+    unit: Unit | None
+    position: int | None
+    chosen_by: Literal["best_by", "trainer"]
+    metric: str | None  # None, like `value`, where the trainer does not say what it went by
+    value: int | float | None
+    metrics: Metrics
 
 
 class FinishedTraining(Record):
@@ -154,6 +167,7 @@ class TrainingReport(Report):
     formats: list[str] = Field(default_factory=list)
     launches: list[LaunchReport] = Field(default_factory=list)  # oldest first
     checkpoints: list[CheckpointReport] = Field(default_factory=list)
+    best: BestCheckpoint | None = None
     hyperparameters: Hyperparameters = Field(default_factory=dict)
     progress_digest: str | None = None  # of the files that it tells of; None if one of them was left out
     curves: TrainingCurves
