@@ -24,11 +24,27 @@ def page(name: str = "", jobs: Iterable[str] = ()) -> str:
     return f"{airflow_root()}/{NAME}/{name}{'?' if query else ''}{query}"
 
 
+def run_page(pipeline: str, source: str, run: str | None) -> str:
+    """The path of the page of the run that a job of any pipeline belongs to."""
+    job = {"pipeline": pipeline if pipeline != "trainings" else None, "source": source, "run": run}
+    query = urlencode({key: name for key, name in job.items() if name}, errors="backslashreplace")
+    return f"{page('run')}?{query}"
+
+
+def finding_page(finding_id: str) -> str:
+    """The path of a finding, which shows it on top of its run's page, also once it has resolved."""
+    return f"{page('finding')}?{urlencode({'id': finding_id})}"
+
+
 def framed(path: str) -> str:
     """The path that shows a page of the dashboard inside Airflow's navigation."""
     return f"{airflow_root()}/plugin/{NAME}{path}"
 
 
-def public_address() -> str | None:
-    """The dashboard's full address, for notifications. None without `[api] base_url`, which names the host."""
-    return f"{_base_url()}/plugin/{NAME}" if urlsplit(_base_url()).netloc else None
+def public_address(path: str = "") -> str | None:
+    """The full address of a page inside Airflow's navigation, for notifications. By default, of the first page.
+
+    Airflow hands the path and its query to the frame, also after a login. None without `[api] base_url`, which names
+    the host.
+    """
+    return f"{_base_url()}/plugin/{NAME}{path}" if urlsplit(_base_url()).netloc else None
