@@ -18,6 +18,7 @@ from traintender.alerts.settings import AlertSettings
 from traintender.core.documents import parse_yaml
 from traintender.core.environment import fill_in
 from traintender.core.errors import BadInputError, UsageError, suggest
+from traintender.core.events import EVENTS
 from traintender.core.findings import Finding
 from traintender.core.jobs import Pipeline, Request, Section
 from traintender.core.locations import Locations
@@ -184,7 +185,7 @@ def load_fleet(
     target = file.output or _absolute(STATE_FOLDER / "output")
     written = (target, *(source.publish_to for source in file.trainings.values() if source.publish_to))
     client = functools.cache(functools.partial(connect, file.aws_conn_id) if connect else default_client)
-    reserved = tuple(f"{target.rstrip('/')}/{folder}" for folder in (*PIPELINES, SUMMARIES, HEARTBEATS, ALERTS))
+    reserved = tuple(f"{target.rstrip('/')}/{folder}" for folder in (*PIPELINES, SUMMARIES, HEARTBEATS, ALERTS, EVENTS))
     locations = Locations(path.absolute().parent, client, written, reserved)
     return Fleet(file, locations, locations.store(target), text, edited_at)
 
