@@ -88,6 +88,10 @@ class FleetFile(Settings):
                 if source.of is not None and source.of not in known:
                     message = f"no trainings source is named `{source.of}`; {suggest(source.of, known)}"
                     raise UnknownKeyError(f"{section}.{name}.of", message)
+        for name, study in self.mixtures.items():
+            if (wanted := study.trainings) is not None and wanted not in self.trainings:
+                message = f"no trainings source is named `{wanted}`; {suggest(wanted, self.trainings)}"
+                raise UnknownKeyError(f"mixtures.{name}.trainings", message)
         return self
 
     @property

@@ -34,11 +34,11 @@ class ConfigTemplate:
 
     def render(self, mixture: Sequence[int]) -> bytes:
         """Write the config of a mixture that is given in steps of the grid."""
-        lines = (f"{head}{_decimal(steps / self._grid)}\n" for head, steps in zip(self._heads, mixture, strict=True))
+        lines = (f"{head}{decimal(steps / self._grid)}\n" for head, steps in zip(self._heads, mixture, strict=True))
         return f"train:\n{''.join(lines)}{self._tail}".encode()
 
 
-def _decimal(weight: float) -> str:
+def decimal(weight: float) -> str:
     """Write a weight without an exponent, since PyYAML reads `1e-05` as text."""
     text = repr(weight)
     return f"{weight:.18f}".rstrip("0") if "e" in text else text

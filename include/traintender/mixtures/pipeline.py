@@ -2,13 +2,13 @@
 
 from traintender.core.jobs import FoundJob, Pipeline, Result, Source, Work
 from traintender.domain.finding_kinds import MixtureFinding
-from traintender.mixtures.inputs import aggregates, study_files
+from traintender.mixtures.inputs import study_job
 from traintender.mixtures.settings import MixtureSettings
 
 
 def find(source: Source[MixtureSettings]) -> list[FoundJob]:
-    """Find a study's one job, with the aggregates and the files that it reads."""
-    return [FoundJob(None, aggregates(source), study_files(source.settings, source.locations))]
+    """Find a study's one job, with the reports and the files that it reads."""
+    return [study_job(source)]
 
 
 def do(work: Work[MixtureSettings]) -> Result:

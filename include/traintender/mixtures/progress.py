@@ -1,13 +1,13 @@
 """How far each round's runs have got, and whether it is time for the next."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
 import numpy as np
 
 from traintender.core.jobs import Request
-from traintender.domain.reports.mixtures import RoundCause, RoundOverview
+from traintender.domain.reports.mixtures import ConfigState, RoundCause, RoundOverview
 from traintender.mixtures.bounds import Floats
 from traintender.mixtures.proxy_runs import ProxyRun, config_number
 from traintender.mixtures.rounds import Round, all_weights
@@ -22,8 +22,17 @@ class RoundProgress:
 
     round: Round
     finished: list[ProxyRun]  # with a result; a config may have several
-    results_in: int  # configs with a result
-    failed: int  # configs with none, whose run failed
+    states: Mapping[int, ConfigState]  # of the configs whose runs have ended, by number
+
+    @property
+    def results_in(self) -> int:
+        """How many configs have a result."""
+        return sum(state == "done" for state in self.states.values())
+
+    @property
+    def failed(self) -> int:
+        """How many configs have none, and a run that failed."""
+        return len(self.states) - self.results_in
 
     def has_enough(self, share: float) -> bool:
         """Whether this share of the round's runs has ended, mostly with a result.
@@ -48,7 +57,8 @@ def progress_of(rounds: Sequence[Round], runs: Sequence[ProxyRun], domains: Sequ
         own = [(number, run) for number, run in ended if number is not None and number in one.numbers]
         done = {number for number, run in own if run.state == "used"}
         finished = [run for _, run in own if run.state == "used"]
-        found.append(RoundProgress(one, finished, len(done), len({number for number, _ in own} - done)))
+        states: dict[int, ConfigState] = {number: "done" if number in done else "failed" for number, _ in own}
+        found.append(RoundProgress(one, finished, states))
     return found
 
 

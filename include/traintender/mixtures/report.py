@@ -1,7 +1,7 @@
 """A study's `report.json`, and its headline."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from traintender.core.names import counted
 from traintender.domain.reports.mixtures import (
     BestRun,
+    ConfigOverview,
     FitOverview,
     HeldOutPredictions,
     LawFit,
@@ -20,6 +21,7 @@ from traintender.domain.reports.mixtures import (
     RunsOverview,
 )
 from traintender.mixtures.bounds import Bounds
+from traintender.mixtures.config_files import config_file, config_suffix
 from traintender.mixtures.model import ModelFit
 from traintender.mixtures.prior import Prior
 from traintender.mixtures.progress import RoundProgress
@@ -28,6 +30,7 @@ from traintender.mixtures.recommendation import Prediction, Recommendation
 from traintender.mixtures.results import StudyResults
 from traintender.mixtures.rounds import round_folder
 from traintender.mixtures.settings import MixtureSettings
+from traintender.mixtures.user_template import UserTemplate
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,12 @@ class StudyAnalysis:
     results: StudyResults
     fit: ModelFit | None  # None: the study names no results
     best: Recommendation | None
+    template: UserTemplate | None  # None: configs are in RegMix's keys
+
+    @property
+    def best_file(self) -> str:
+        """The name of the recommended mixture's config."""
+        return f"best{config_suffix(self.template.source if self.template else None)}"
 
 
 def headline(study: StudyAnalysis, rounds: Sequence[RoundProgress]) -> str:
@@ -56,8 +65,8 @@ def headline(study: StudyAnalysis, rounds: Sequence[RoundProgress]) -> str:
     return text
 
 
-def compile_report(study: StudyAnalysis, rounds: Sequence[RoundProgress]) -> MixtureReport:
-    """Put all that is known of a study and its rounds into its report."""
+def compile_report(study: StudyAnalysis, rounds: Sequence[RoundProgress], suffixes: Mapping[int, str]) -> MixtureReport:
+    """Put all that is known of a study into its report. `suffixes` are those of each round's files, by its number."""
     settings, prior, bounds, best = study.settings, study.prior, study.bounds, study.best
 
     def by_domain(steps: Sequence[int]) -> dict[str, float]:
@@ -68,12 +77,23 @@ def compile_report(study: StudyAnalysis, rounds: Sequence[RoundProgress]) -> Mix
         target=settings.target or None,
         goal=settings.goal,
         rounds=[_round(one, settings) for one in rounds],
+        configs=[
+            ConfigOverview(
+                name=f"n{number}",
+                round=one.round.number,
+                file=config_file(one.round, number, suffixes[one.round.number]),
+                state=one.states.get(number, "waiting"),
+            )
+            for one in rounds
+            for number in one.round.numbers
+        ],
         runs=_runs(study.results, settings),
         fit=_fit(study.fit, prior.domains, settings) if study.fit else None,
         floors=by_domain(bounds.floors.tolist()),
         caps=by_domain(bounds.caps.tolist()),
         prior=_mixture(dict(zip(prior.domains, prior.shares, strict=True)), for_prior),
         best=_mixture(by_domain(best.steps.tolist()), best.prediction) if best else None,
+        best_file=study.best_file if best else None,
         effects=best.effects if best else None,
     )
 

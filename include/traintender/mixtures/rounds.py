@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from datetime import datetime
+from typing import TypeVar
 
 import numpy as np
 from pydantic import JsonValue, PositiveInt, ValidationInfo, field_validator
@@ -13,8 +14,9 @@ from traintender.core.records import PermanentRecord, UnreadableRecordError, loa
 from traintender.core.storage.store import Entry, Store
 from traintender.domain.reports.mixtures import RoundCause
 from traintender.mixtures.bounds import Floats
-from traintender.mixtures.configs import ConfigTemplate
 from traintender.mixtures.settings import MixtureSettings
+
+P = TypeVar("P", bound=PermanentRecord)
 
 
 class Round(PermanentRecord):
@@ -64,8 +66,8 @@ def round_file(number: int) -> str:
     return f"{round_folder(number)}/round.json"
 
 
-def restore_rounds(work: Work[MixtureSettings]) -> list[Round]:
-    """Read the study's rounds, and write those of their configs that are not as they should be."""
+def load_rounds(work: Work[MixtureSettings]) -> list[Round]:
+    """Read the study's rounds. One that is missing stops the study."""
     study = work.job.folder
     listing = study.index()
     known = (*listing, *(work.earlier.outputs if work.earlier else ()))
@@ -73,20 +75,17 @@ def restore_rounds(work: Work[MixtureSettings]) -> list[Round]:
     rounds = []
     for number in range(1, max(numbers, default=0) + 1):
         entry = listing.get(round_file(number)) or study.stat(round_file(number))
-        if entry is None or (one := _load_round(study, entry)) is None:
+        if entry is None or (one := load_record(Round, study, entry)) is None:
             # Drawing it again could put other weights under names that proxy runs have already used.
             raise UnavailableError(f"{study.address_of(round_file(number))} is missing or damaged; restore it")
         work.outputs[entry.path] = entry.version
         rounds.append(one)
-        template = ConfigTemplate(one.domains, one.valid, one.keys, one.grid)
-        for config, mixture in zip(one.numbers, one.mixtures, strict=True):
-            if (path := f"{round_folder(number)}/n{config}.yaml") not in work.outputs and not work.keep(path):
-                work.write(path, template.render(mixture))
     return rounds
 
 
-def _load_round(study: Store, entry: Entry) -> Round | None:
+def load_record(kind: type[P], study: Store, entry: Entry) -> P | None:
+    """Read one of a round's permanent records, and say what to do about one that cannot be read."""
     try:
-        return load_permanent(Round, study, entry)
+        return load_permanent(kind, study, entry)
     except UnreadableRecordError as error:
         raise UnavailableError(f"{error}; {'upgrade traintender' if error.is_newer else 'restore it'}") from error

@@ -65,6 +65,7 @@ class SamplingSettings(RecordedSettings):
 class MixtureSettings(SamplingSettings):
     """The settings of one mixture study: how it draws, which results it learns from, and when it goes on."""
 
+    template: Location | None = None
     every: Period | None = None
     enough: float = Field(default=0.8, gt=0, le=1)
     max_rounds: PositiveInt | None = None
@@ -73,6 +74,7 @@ class MixtureSettings(SamplingSettings):
     losses: Location | None = None
     where: dict[Text, Annotated[list[str], Field(min_length=1)]] = Field(default_factory=dict)  # values, by column
     evals: Text | None = None
+    trainings: Text | None = None
     step: NonNegativeInt | None = None
     target: dict[Text, float] = Field(default_factory=dict)
     goal: Literal["minimize", "maximize"] = "minimize"
@@ -111,10 +113,14 @@ class MixtureSettings(SamplingSettings):
             raise ValueError("`weights` needs `losses`, the table of those runs' results")
         if self.where and not self.losses:
             raise ValueError("`where` chooses rows of tables, so it needs `losses`")
+        if self.evals and self.trainings:
+            raise ValueError("set either `evals` or `trainings`: with both, each proxy run would count twice")
         if self.learns and not self.target:
             raise ValueError("`target` is required with results: name the metric to improve")
         if (self.target or self.candidates) and not self.learns:
-            raise ValueError("`target` and `candidates` need results to learn from: set `losses` or `evals`")
+            raise ValueError(
+                "`target` and `candidates` need results to learn from: set `losses`, `evals` or `trainings`"
+            )
         scores = [metric for metric, weight in self.target.items() if weight > 0 and SCORE.search(metric)]
         if scores and "goal" not in self.model_fields_set:
             raise ValueError(f"`{scores[0]}` looks like a score, and would be minimised: set `goal: maximize`")
@@ -123,7 +129,7 @@ class MixtureSettings(SamplingSettings):
     @property
     def learns(self) -> bool:
         """Whether the study names results to learn from."""
-        return bool(self.losses or self.evals)
+        return bool(self.losses or self.evals or self.trainings)
 
     @property
     def sign(self) -> int:

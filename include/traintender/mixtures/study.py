@@ -12,6 +12,7 @@ from traintender.core.jobs import Result, Work
 from traintender.domain.reports.base import read_report
 from traintender.domain.reports.mixtures import MixtureReport, RoundCause, RoundOverview
 from traintender.mixtures.bounds import bounds_of
+from traintender.mixtures.config_files import write_configs
 from traintender.mixtures.inputs import study_file
 from traintender.mixtures.prior import load_prior
 from traintender.mixtures.progress import RoundProgress, cause_for_another, due_at, progress_of
@@ -20,37 +21,39 @@ from traintender.mixtures.readers.tables import read_mixtures
 from traintender.mixtures.recommendation import fit_and_recommend, fit_findings
 from traintender.mixtures.report import StudyAnalysis, compile_report, headline
 from traintender.mixtures.results import StudyResults, read_study_results
-from traintender.mixtures.rounds import Round, all_weights, restore_rounds, round_file
+from traintender.mixtures.rounds import Round, all_weights, load_rounds, round_file
 from traintender.mixtures.sampling import ChosenMixtures, MixtureSampler
 from traintender.mixtures.search import choose_guided
 from traintender.mixtures.settings import MixtureSettings
+from traintender.mixtures.user_template import load_template
 
-_BEST, _PREDICTIONS = "best.yaml", "predictions.csv"
+_PREDICTIONS = "predictions.csv"
 
 
 def advance_study(work: Work[MixtureSettings]) -> Result:
     """Learn from a study's results, draw a round if one is due, and write the report."""
-    rounds = restore_rounds(work)
+    rounds = load_rounds(work)
+    write_configs(work, rounds)  # first, so that they are restored even if the results cannot be read
     work.keep(MixtureReport.file_name(work.job.title))  # so that deleting it wakes a job that has failed
     last_report = read_report(MixtureReport, work.job.folder, work.job.title)
     study = _analyse(work, rounds, last_report)
     findings = study.results.findings + (
         fit_findings(study.fit, study.results.having("unfinished")) if study.fit else []
     )
-    findings += _recommend(work, study)
+    findings += _recommend(work, study, last_report)
     progress = progress_of(rounds, study.results.runs, study.prior.domains)
     judged = _rounds_already_judged(work, last_report)
     while cause := cause_for_another(progress, judged, work.settings, work.request, work.now):
         try:
             drawn = _draw(work, study, rounds, cause)
         except BadInputError:
-            _write_report(work, study, progress)
+            _write_configs_and_report(work, study, progress)
             raise
         with suppress(FileExistsError):  # a concurrent pass drew this round first; decide again
             work.job.folder.write(round_file(drawn.number), drawn.encode(), if_absent=True)
-        rounds = restore_rounds(work)
+        rounds = load_rounds(work)
         progress = progress_of(rounds, study.results.runs, study.prior.domains)
-    _write_report(work, study, progress)
+    _write_configs_and_report(work, study, progress)
     return Result(headline(study, progress), findings, due_at=due_at(progress, work.settings))
 
 
@@ -64,11 +67,13 @@ def _rounds_already_judged(work: Work[MixtureSettings], last_report: MixtureRepo
 def _analyse(work: Work[MixtureSettings], rounds: Sequence[Round], last_report: MixtureReport | None) -> StudyAnalysis:
     settings, prior = work.settings, load_prior(study_file(work, "prior"))
     bounds = bounds_of(prior, settings)
+    file = study_file(work, "template")
+    template = load_template(file, prior.domains, settings.grid) if file else None
     results = read_study_results(work, prior.domains, all_weights(rounds, prior.domains))
     if last_report:
         _require_earlier_results(work, results, last_report)
     fit, best = fit_and_recommend(results.having("used"), prior, bounds, settings) if settings.learns else (None, None)
-    return StudyAnalysis(settings, prior, bounds, results, fit, best)
+    return StudyAnalysis(settings, prior, bounds, results, fit, best, template)
 
 
 def _require_earlier_results(work: Work[MixtureSettings], results: StudyResults, last_report: MixtureReport) -> None:
@@ -84,11 +89,14 @@ def _require_earlier_results(work: Work[MixtureSettings], results: StudyResults,
             )
 
 
-def _recommend(work: Work[MixtureSettings], study: StudyAnalysis) -> list[FindingDraft]:
+def _recommend(
+    work: Work[MixtureSettings], study: StudyAnalysis, last_report: MixtureReport | None
+) -> list[FindingDraft]:
     """Write what the fit supports, and take back what it no longer does."""
     findings, path, best = [], work.settings.candidates, study.best
     if study.fit and best:
-        work.write(_BEST, best.config(study.fit))
+        config = study.template.render(best.steps.tolist(), "best") if study.template else best.config(study.fit)
+        work.write(study.best_file, config)
     if file := study_file(work, "candidates"):
         try:
             with blaming(file):
@@ -100,8 +108,9 @@ def _recommend(work: Work[MixtureSettings], study: StudyAnalysis) -> list[Findin
     elif path:
         address = work.job.section.locations.store(path).address
         findings.append(FindingDraft(EngineFinding.UNREADABLE_FILE, f"{address} does not exist", "candidates"))
-    if not best:
-        work.job.folder.delete(_BEST)
+    for name in {"best.yaml", study.best_file, last_report and last_report.best_file}:
+        if name and name not in work.outputs:
+            work.job.folder.delete(name)
     if not best or not path:
         work.job.folder.delete(_PREDICTIONS)
     return findings
@@ -148,5 +157,11 @@ def _require_unused_names(results: StudyResults, numbers: range) -> None:
             )
 
 
-def _write_report(work: Work[MixtureSettings], study: StudyAnalysis, progress: Sequence[RoundProgress]) -> None:
-    work.write(MixtureReport.file_name(work.job.title), compile_report(study, progress).encode())
+def _write_configs_and_report(
+    work: Work[MixtureSettings], study: StudyAnalysis, progress: Sequence[RoundProgress]
+) -> None:
+    """A round follows the user's template until it has a result. From then on, its configs say what was trained."""
+    domains, template = set(study.prior.domains), study.template.source if study.template else None
+    following = {one.round.number for one in progress if not one.results_in and set(one.round.domains) == domains}
+    suffixes = write_configs(work, [one.round for one in progress], template, following)
+    work.write(MixtureReport.file_name(work.job.title), compile_report(study, progress, suffixes).encode())

@@ -3,11 +3,14 @@
 from datetime import datetime
 from typing import Literal
 
+from pydantic import Field
+
 from traintender.core.documents import Record
 from traintender.domain.reports.base import Report
 
 RoundCause = Literal["start", "request", "results", "period"]
 ProxyRunState = Literal["used", "failed", "unfinished", "unmatched"]
+ConfigState = Literal["waiting", "done", "failed"]
 FitState = Literal["good", "poor", "too_few"]
 
 
@@ -33,6 +36,15 @@ class RoundOverview(Record):
     best: BestRun | None
 
 
+class ConfigOverview(Record):
+    """One config, and what has become of its proxy run."""
+
+    name: str  # such as `n17`; it stands for the same weights for good
+    round: int
+    file: str  # its path in the study's folder; the file is written before the report that names it
+    state: ConfigState  # `waiting` until a result or a failure is in, and always in a study that names no results
+
+
 class LeftOutRun(Record):
     """A proxy run that the study does not learn from, and why."""
 
@@ -49,8 +61,8 @@ class RunsOverview(Record):
     unfinished: int
     unmatched: int
     best: BestRun | None
-    step: int | None  # at which evals are compared
-    sources: dict[str, int]  # how many runs each table or folder of evals has, by its address
+    step: int | None  # at which evals or validations are compared
+    sources: dict[str, int]  # how many runs each table or folder of reports has, by its address
     left_out: list[LeftOutRun]
 
 
@@ -105,10 +117,12 @@ class MixtureReport(Report):
     target: dict[str, float] | None
     goal: Literal["minimize", "maximize"]
     rounds: list[RoundOverview]
+    configs: list[ConfigOverview] = Field(default_factory=list)
     runs: RunsOverview
     fit: FitOverview | None  # None: the study names no results
     floors: dict[str, float]
     caps: dict[str, float]
     prior: MixturePrediction
     best: MixturePrediction | None
+    best_file: str | None = None  # the config of `best`, in the study's folder
     effects: dict[str, float] | None

@@ -16,6 +16,7 @@ from traintender.domain.reports.base import Report
 from traintender.domain.runs import Hyperparameters, Metrics, Unit
 
 TrainingState = Literal["running", "finished", "stalled", "stopped", "diverged", "crashed", "interrupted"]
+UNDER_WAY: tuple[TrainingState, ...] = ("running", "stalled")  # the states of a training that may write again
 
 
 class Curve(Record):
