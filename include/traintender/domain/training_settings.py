@@ -7,6 +7,7 @@ from typing import Annotated, Literal, NamedTuple, Self
 from pydantic import AfterValidator, BeforeValidator, Field, FiniteFloat, PositiveInt, model_validator
 
 from traintender.core.settings import Location, PathPattern, Period, Settings, Text
+from traintender.domain.launch_settings import OnCheckpoint
 
 
 def _regular_expression(text: str) -> str:
@@ -63,6 +64,7 @@ class TrainingSettings(Settings):
     accelerators: PositiveInt | None = None  # for runs whose files do not say
     log: LogSettings | None = None
     best_by: dict[Text, Literal["min", "max"]] = Field(default_factory=dict)  # one metric; read it as `ranking`
+    on_checkpoint: OnCheckpoint | None = None
     configs: Location | None = None
     publish_to: Location | None = None
     publish_only: tuple[Text, ...] = ()  # parts of run names

@@ -23,6 +23,7 @@ class AggregatedRun:
     report: EvalReport
     findings: list[FindingDraft]
     last_model: str | None  # as the latest results record it
+    written_at: dict[int, float]  # of each step's latest file
 
     @property
     def headline(self) -> str:
@@ -66,7 +67,8 @@ def aggregate(files: Sequence[InputFile], settings: EvalSettings, tracker: Input
     if not watched:
         message = "no metric's direction is known, so nothing is checked for regressions; set `higher_is_better`"
         findings.append(FindingDraft(EvalFinding.EVALS_UNWATCHED, message))
-    return AggregatedRun(report, findings, curves.last_model)
+    by_time = sorted((one.file.entry.modified, one.step) for one in measured if one.checkpoint.scores)
+    return AggregatedRun(report, findings, curves.last_model, {step: at for at, step in by_time})
 
 
 def _csv(report: EvalReport) -> bytes:

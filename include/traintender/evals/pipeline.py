@@ -26,6 +26,7 @@ def do(work: Work[EvalSettings]) -> Result:
         work.write(name, data)
     facts = TwinFacts(
         signatures=signatures(made.report, work.settings.thresholds.identical_values),
+        written_at=made.written_at,
         last_steps=made.report.checkpoints[-LAST_STEPS:],
         model=model_path(made.last_model) if made.last_model else None,
     )

@@ -12,10 +12,10 @@ from traintender.core.findings import FindingDraft
 from traintender.core.jobs import ReviewedJob
 from traintender.core.names import counted
 from traintender.domain.finding_kinds import EvalFinding
-from traintender.domain.reports.evals import EvalFacts, EvalReport
+from traintender.domain.reports.evals import EvalFacts, EvalReport, EvalTimes
 
 
-class TwinFacts(EvalFacts):
+class TwinFacts(EvalFacts, EvalTimes):
     """What a run's receipt keeps: its facts, and the signatures by which its twins are found."""
 
     signatures: dict[int, str]

@@ -20,4 +20,6 @@ def do(work: Work[MixtureSettings]) -> Result:
         return advance_study(work)
 
 
-MIXTURES = Pipeline("mixtures", 1, "prior", find, do, MixtureFinding, irrelevant=frozenset(), batch_size=10, revision=1)
+MIXTURES = Pipeline(
+    "mixtures", 1, "prior", find, do, MixtureFinding, irrelevant=frozenset({"on_config"}), batch_size=10, revision=1
+)

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, JsonValue, NonNegativeInt, PositiveFloat, PositiveInt, field_validator, model_validator
 
 from traintender.core.settings import Location, Period, Settings, Text
+from traintender.domain.launch_settings import OnConfig
 from traintender.mixtures.trainer import trainer_block
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -81,6 +82,7 @@ class MixtureSettings(SamplingSettings):
     candidates: Location | None = None
     min_runs: int = Field(default=16, ge=10)
     min_spearman: Share = 0.6
+    on_config: OnConfig | None = None
 
     @field_validator("target", mode="before")
     @classmethod

@@ -43,7 +43,17 @@ def publish_pipeline(fresh_report: FreshReport) -> Pipeline[TrainingSettings]:
         tidy_kinds=(PublishFinding.INDEX_OUTDATED, PublishFinding.MANIFEST_UNREADABLE),
         refusal_kind=PublishFinding.CHECKPOINT_REFUSED,
         settles="all",
-        irrelevant=frozenset({"path", "stall_after", "give_up_after", "console", "accelerators", "log"}),
+        irrelevant=frozenset(
+            {
+                "path",
+                "stall_after",
+                "give_up_after",
+                "console",
+                "accelerators",
+                "log",
+                "on_checkpoint",
+            }
+        ),
         batch_size=10,
     )
 

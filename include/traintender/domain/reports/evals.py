@@ -6,6 +6,7 @@ from pydantic import Field, model_validator
 
 from traintender.core.documents import Record
 from traintender.core.names import safe_name
+from traintender.core.receipts import Facts
 from traintender.domain.links import ResultFacts
 from traintender.domain.reports.base import Report
 
@@ -76,6 +77,12 @@ class EvalFacts(ResultFacts):
     """What an overview of the fleet knows of a run's evals."""
 
     last_steps: list[int] | None = None  # of its latest checkpoints, `LAST_STEPS` at most
+
+
+class EvalTimes(Facts):
+    """When each step's latest result file was written, in seconds since 1970. Only the receipt has these facts."""
+
+    written_at: dict[int, float] = Field(default_factory=dict)
 
 
 def stderr_of(metric: str) -> str:
