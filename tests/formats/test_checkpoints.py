@@ -136,8 +136,9 @@ def test_no_file_is_counted_twice_and_openmmlab_takes_only_its_own(paths):
     assert {path for name, path in found if name == "openmmlab"} == paths & {"iter_5.pth"}
 
 
-@pytest.mark.parametrize("checkpoint_format", CHECKPOINT_FORMATS[2:], ids=lambda one: one.name)
+@pytest.mark.parametrize(
+    "checkpoint_format", [one for one in CHECKPOINT_FORMATS if not one.model_files], ids=lambda one: one.name
+)
 def test_a_format_that_cannot_be_published_says_so_by_name(checkpoint_format):
-    assert not checkpoint_format.model_files
     with pytest.raises(NoModelError, match=f"/runs/run holds checkpoints of the format `{checkpoint_format.name}`"):
-        checkpoint_format.final_model(listed(), None, None, [])
+        checkpoint_format.model_in(listed(), None)

@@ -25,9 +25,13 @@ class Checkpoint:
 
 @dataclass(frozen=True)
 class SavedModel:
-    """The files in a work directory that hold a finished training's model."""
+    """The files in a work directory that hold one checkpoint's model."""
 
     address: str
     files: Mapping[str, InputFile]  # by name
     results: Metrics  # empty where no validation is known to be of these weights
     needed_to_load: Sequence[str] = ()  # files besides the weights without which the model is of no use
+    left_out: Sequence[str] = ()  # the files and folders beside it that are not published
+    # Where it must have been saved. A format whose files record their position refuses another.
+    unit: Unit | None = None
+    position: int | None = None

@@ -15,7 +15,7 @@ def admit(candidate: Candidate, settings: TrainingSettings, scratch: ExitStack) 
     """The candidate's weights. Raises BadInputError if its metrics or its files are not good enough."""
     _require_metrics(candidate.model, settings.publish_minimum)
     try:
-        return candidate.format.load(candidate.model, candidate.training, settings.publish_drop_meta, scratch)
+        return candidate.format.load(candidate.model, settings, scratch)
     except ModuleNotFoundError as error:
         raise missing_extra("torch", "publishing") from error
 

@@ -9,11 +9,12 @@ from typing import ClassVar
 from traintender.domain.checkpoints import Checkpoint, SavedModel
 from traintender.domain.reports.trainings import FinishedTraining, LaunchReport
 from traintender.domain.runs import Plan, WorkDir
+from traintender.domain.training_settings import TrainingSettings
 from traintender.formats.checkpoints.packing import PackedModel
 
 
 class NoModelError(Exception):
-    """A finished training's work directory holds no model that is known to be its own. The message says why."""
+    """A checkpoint or a work directory holds no model that can be published. The message says why."""
 
 
 @dataclass(frozen=True)
@@ -31,10 +32,11 @@ class CheckpointFormat(ABC):
     name: ClassVar[str]
     # Paths in a work directory, as regular expressions.
     checkpoint_files: ClassVar[Sequence[str]]  # all that checkpoints consist of
-    model_files: ClassVar[Sequence[str]] = ()  # those that `final_model` chooses from
+    model_files: ClassVar[Sequence[str]] = ()  # those that models are made of
     progress_files: ClassVar[Sequence[str]] = ()  # those besides logs that `saved_by`, `last` and `plan_in` go by
     # Whether a published version is of one launch, so that another launch's equal weights are another version.
     is_tied_to_launch: ClassVar[bool] = False
+    how_to_export: ClassVar[str] = ""  # what to do with a checkpoint of a format that cannot be published
 
     @abstractmethod
     def find(self, work_dir: WorkDir) -> list[Checkpoint]:
@@ -68,9 +70,15 @@ class CheckpointFormat(ABC):
         """The model with which a launch finished its training, despite `later` launches. Raises NoModelError."""
         raise self._unpublishable(work_dir.address)
 
-    def load(
-        self, model: SavedModel, training: FinishedTraining, drop_meta: Sequence[str], scratch: ExitStack
-    ) -> Weights:
+    def model_in(self, work_dir: WorkDir, checkpoint: Checkpoint) -> SavedModel:
+        """The model in one of this format's checkpoints, with no `results`. Raises NoModelError."""
+        raise self._unpublishable(work_dir.address)
+
+    def require_saved_by(self, model: SavedModel, launch: LaunchReport, later: Sequence[LaunchReport]) -> None:
+        """Raise NoModelError if a model's own metadata say that another launch saved it. Most formats have none."""
+        return
+
+    def load(self, model: SavedModel, settings: TrainingSettings, scratch: ExitStack) -> Weights:
         """Read and check a model's tensors, and run no code of its own. Raises BadInputError for an unfit one.
 
         The result is of use until `scratch` closes.
@@ -78,4 +86,5 @@ class CheckpointFormat(ABC):
         raise self._unpublishable(model.address)
 
     def _unpublishable(self, address: str) -> NoModelError:
-        return NoModelError(f"{address} holds checkpoints of the format `{self.name}`, which cannot be published")
+        refusal = f"{address} holds checkpoints of the format `{self.name}`, which cannot be published"
+        return NoModelError(f"{refusal}; {self.how_to_export}" if self.how_to_export else refusal)

@@ -17,6 +17,7 @@ class DeepSpeedCheckpoints(CheckpointFormat):
 
     name = "deepspeed"
     checkpoint_files = (rf"{ANY_PLACE}(?:{_MARKER}|[^/]*(?:model|optim)_states\.pt)",)
+    how_to_export = "gather the weights with the `zero_to_fp32.py` that DeepSpeed saved beside them"
 
     def find(self, work_dir: WorkDir) -> list[Checkpoint]:
         found = []

@@ -3,13 +3,15 @@
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 
 from traintender.core.locations import InputFile
 from traintender.domain.checkpoints import Checkpoint, SavedModel
 from traintender.domain.reports.trainings import FinishedTraining, LaunchReport
 from traintender.domain.runs import WorkDir
+from traintender.domain.training_settings import TrainingSettings
 from traintender.formats.checkpoints.base import CheckpointFormat, NoModelError, Weights
 from traintender.formats.checkpoints.hugging_face_files import MODEL_FILE, SHARD, TOKENIZER_FILE, WEIGHTS
 
@@ -53,29 +55,27 @@ class HuggingFaceCheckpoints(CheckpointFormat):
         self, work_dir: WorkDir, launch: LaunchReport, training: FinishedTraining, later: Sequence[LaunchReport]
     ) -> SavedModel:
         final = f"checkpoint-{training.reached}"
-        for folder in _own_folders(work_dir, launch, final):
-            files = _model_files(work_dir, folder)
-            if not (weights := [file for name, file in files.items() if WEIGHTS.match(name)]):
-                continue
-            address, results = posixpath.dirname(weights[0].address), training.results
-            if folder and not _tokenizer_files(files):
-                # Scripts that give the Trainer no tokenizer save it to the top folder only.
-                files = _tokenizer_files(_model_files(work_dir, "")) | files
-            if not folder:
-                ended_at = work_dir.files[posixpath.basename(launch.log)].entry.modified
-                if max(file.entry.modified for file in weights) < ended_at - max(0.9 * launch.seconds, 60):
-                    raise NoModelError(f"the model in {address} is older than that training, and there is no {final}")
-                # `load_best_model_at_end` leaves an earlier step's weights here, and no file says that it did.
-                results = results if training.best_step in (None, training.reached) else {}
-            return SavedModel(address, files, results, needed_to_load=list(_tokenizer_files(files)))
-        raise NoModelError(f"neither {work_dir.address} nor its {final} holds a model")
+        own = {posixpath.dirname(path) for path in (launch.log, *launch.copies)}  # others may be an earlier training's
+        if final in own and (model := _model_in_checkpoint(work_dir, final)):
+            return replace(model, results=training.results)
+        if "" not in own or (model := _model_in_folder(work_dir, "")) is None:
+            raise NoModelError(f"neither {work_dir.address} nor its {final} holds a model")
+        ended_at = work_dir.files[posixpath.basename(launch.log)].entry.modified
+        saved_at = max(file.entry.modified for name, file in model.files.items() if WEIGHTS.match(name))
+        if saved_at < ended_at - max(0.9 * launch.seconds, 60):
+            raise NoModelError(f"the model in {model.address} is older than that training, and there is no {final}")
+        # `load_best_model_at_end` leaves an earlier step's weights here, and no file says that it did.
+        return replace(model, results=training.results if training.best_step in (None, training.reached) else {})
 
-    def load(
-        self, model: SavedModel, training: FinishedTraining, drop_meta: Sequence[str], scratch: ExitStack
-    ) -> Weights:
+    def model_in(self, work_dir: WorkDir, checkpoint: Checkpoint) -> SavedModel:
+        if (model := _model_in_checkpoint(work_dir, checkpoint.name)) is None:
+            raise NoModelError(f"{work_dir.address}/{checkpoint.name} holds no model")
+        return replace(model, unit=checkpoint.unit, position=checkpoint.position)
+
+    def load(self, model: SavedModel, settings: TrainingSettings, scratch: ExitStack) -> Weights:
         from traintender.formats.checkpoints.hugging_face_weights import read_model_folder
 
-        return read_model_folder(model.address, model.files, drop_meta, scratch)
+        return read_model_folder(model.address, model.files, settings.publish_drop_meta, scratch)
 
 
 def checkpoint_step(path: str) -> int | None:
@@ -84,16 +84,22 @@ def checkpoint_step(path: str) -> int | None:
     return int(found[1]) if found else None
 
 
-def _own_folders(work_dir: WorkDir, launch: LaunchReport, final: str) -> Iterator[str]:
-    """The folders whose own state is this training's. The others may hold an earlier training's weights."""
-    own = {posixpath.dirname(path) for path in (launch.log, *launch.copies)}
-    if final in own:
-        yield final
-        adapters = [path for path in work_dir.files if re.fullmatch(rf"{final}/[^/]+/adapter_config\.json", path)]
-        if len(adapters) == 1:  # PEFT gives a named adapter a folder of its own
-            yield posixpath.dirname(adapters[0])
-    if "" in own:
-        yield ""
+def _model_in_checkpoint(work_dir: WorkDir, name: str) -> SavedModel | None:
+    if model := _model_in_folder(work_dir, name):
+        return model
+    # PEFT gives a named adapter a folder of its own.
+    adapters = [path for path in work_dir.files if re.fullmatch(rf"{name}/[^/]+/adapter_config\.json", path)]
+    return _model_in_folder(work_dir, posixpath.dirname(adapters[0])) if len(adapters) == 1 else None
+
+
+def _model_in_folder(work_dir: WorkDir, folder: str) -> SavedModel | None:
+    files = _model_files(work_dir, folder)
+    if not (weights := [file for name, file in files.items() if WEIGHTS.match(name)]):
+        return None
+    if folder and not _tokenizer_files(files):
+        # Scripts that give the Trainer no tokenizer save it to the top folder only.
+        files = _tokenizer_files(_model_files(work_dir, "")) | files
+    return SavedModel(posixpath.dirname(weights[0].address), files, {}, needed_to_load=list(_tokenizer_files(files)))
 
 
 def _model_files(work_dir: WorkDir, folder: str) -> dict[str, InputFile]:

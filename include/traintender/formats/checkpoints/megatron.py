@@ -25,6 +25,10 @@ class MegatronCheckpoints(CheckpointFormat):
 
     name = "megatron"
     checkpoint_files = (rf"{_FOLDER}/.+", ANY_PLACE + re.escape(_MARKER))
+    how_to_export = (
+        "its tensors are laid out for Megatron's parallelism, so export the model with Megatron's "
+        "`tools/checkpoint/convert.py` or Megatron Bridge"
+    )
 
     def find(self, work_dir: WorkDir) -> list[Checkpoint]:
         return in_order(

@@ -12,11 +12,12 @@ from traintender.core.errors import BadInputError
 from traintender.core.input_tracker import blaming
 from traintender.domain.checkpoints import Checkpoint, SavedModel
 from traintender.domain.reports.trainings import FinishedTraining, LaunchReport
-from traintender.domain.runs import Plan, WorkDir
+from traintender.domain.runs import Plan, Unit, WorkDir
+from traintender.domain.training_settings import TrainingSettings
 from traintender.formats.checkpoints.base import CheckpointFormat, NoModelError, Weights
 from traintender.formats.checkpoints.openmmlab_meta import peek_at_meta
 from traintender.formats.checkpoints.packing import PackedFile
-from traintender.formats.checkpoints.single_files import is_whole_torch_file
+from traintender.formats.checkpoints.single_files import is_whole_torch_file, model_of_one_file
 from traintender.formats.configs.openmmlab import plan_of, read_config
 from traintender.formats.metadata import drop_keys
 from traintender.formats.time_stamps import STAMP, read_time
@@ -76,13 +77,20 @@ class OpenMMLabCheckpoints(CheckpointFormat):
             file = next(iter(last.files), None)
         if file is None:
             raise NoModelError(f"{work_dir.address} has no {name}")
+        files = {file.name: file}
+        model = SavedModel(file.address, files, training.results, unit=training.unit, position=training.planned)
+        self.require_saved_by(model, launch, later)
+        return model
+
+    def model_in(self, work_dir: WorkDir, checkpoint: Checkpoint) -> SavedModel:
+        return model_of_one_file(work_dir, checkpoint)
+
+    def require_saved_by(self, model: SavedModel, launch: LaunchReport, later: Sequence[LaunchReport]) -> None:
+        (file,) = model.files.values()
         if doubt := _why_not_its_own(peek_at_meta(file), launch, later):
             raise NoModelError(f"{file.address} is not of the training of {launch.name}: {doubt}")
-        return SavedModel(file.address, {file.name: file}, training.results)
 
-    def load(
-        self, model: SavedModel, training: FinishedTraining, drop_meta: Sequence[str], scratch: ExitStack
-    ) -> Weights:
+    def load(self, model: SavedModel, settings: TrainingSettings, scratch: ExitStack) -> Weights:
         from traintender.formats.checkpoints.tensors import check_and_digest, tensors_in
         from traintender.formats.checkpoints.torch_file import TorchFile, save
 
@@ -91,19 +99,22 @@ class OpenMMLabCheckpoints(CheckpointFormat):
             loaded = TorchFile.load(scratch.enter_context(file.store.on_disk(file.path)))
             meta = dict(section(loaded.content, "meta"))
             drop_keys(loaded.content, _TRAINING_STATE)
-            drop_keys(loaded.content.get("meta"), drop_meta)
+            drop_keys(loaded.content.get("meta"), settings.publish_drop_meta)
             kept = loaded.verified()
             tensor_digest = check_and_digest(tensors_in(kept))
-            self._require_final_position(file.name, number(meta.get(training.unit)), training)
+            if model.unit and model.position is not None:
+                self._require_position(file.name, number(meta.get(model.unit)), model.unit, model.position)
         names_its_launch = "experiment_name" in meta or "time" in meta
         return Weights(tensor_digest, lambda: PackedFile(save(kept, scratch), ".pth"), names_its_launch)
 
-    def _require_final_position(self, name: str, saved_at: float | None, training: FinishedTraining) -> None:
-        unit, planned = training.unit, training.planned
-        if saved_at is None and name != _final_name(training):
-            raise BadInputError(f"neither its name nor its `meta` says that it is of {unit} {planned}")
-        if saved_at is not None and abs(saved_at - planned) > self.step_slack:
-            raise BadInputError(f"its `meta.{unit}` is {saved_at}, not {planned}")
+    def _require_position(self, name: str, saved_at: float | None, unit: Unit, position: int) -> None:
+        named = _REGULAR_OR_BEST.fullmatch(name)
+        if saved_at is None and not (named and (named[1], int(named[2])) == (unit, position)):
+            raise BadInputError(f"neither its name nor its `meta` says that it is of {unit} {position}")
+        # The best is saved after its validation, when some versions have already counted on.
+        slack = max(self.step_slack, name.startswith("best_"))
+        if saved_at is not None and abs(saved_at - position) > slack:
+            raise BadInputError(f"its `meta.{unit}` is {saved_at}, not {position}")
 
 
 def _final_name(training: FinishedTraining) -> str:

@@ -6,16 +6,16 @@ from traintender.domain.checkpoints import Checkpoint
 from traintender.domain.runs import WorkDir
 from traintender.formats.checkpoints.naming import NUMBER, UnitAndPosition, position_in
 from traintender.formats.checkpoints.openmmlab import OpenMMLabCheckpoints
-from traintender.formats.checkpoints.single_files import SingleFileCheckpoints
+from traintender.formats.checkpoints.single_files import TorchDictionaryCheckpoints
 
 
-class PlainTorchCheckpoints(SingleFileCheckpoints):
+class PlainTorchCheckpoints(TorchDictionaryCheckpoints):
     """Files at the top of a work directory or in a folder that is named for them. Elsewhere they may be data."""
 
     name = "torch"
     folder_pattern = r"(?:(?:checkpoints?|ckpts?|weights|(?:saved_)?models?|snapshots?|saves?)/)?"
     name_pattern = r"[^/]*\.(?:pt|pth|pth\.tar)"
-    checkpoint_files = (folder_pattern + name_pattern,)
+    checkpoint_files = model_files = (folder_pattern + name_pattern,)
 
     def find(self, work_dir: WorkDir) -> list[Checkpoint]:
         """mmcv's `latest.pth` is a link to one of its other files."""

@@ -3,16 +3,22 @@
 import posixpath
 import re
 from abc import abstractmethod
+from contextlib import ExitStack
 from typing import ClassVar
 
+from traintender.core.input_tracker import blaming
 from traintender.core.locations import InputFile
-from traintender.domain.checkpoints import Checkpoint
+from traintender.domain.checkpoints import Checkpoint, SavedModel
 from traintender.domain.runs import WorkDir
-from traintender.formats.checkpoints.base import CheckpointFormat
+from traintender.domain.training_settings import TrainingSettings
+from traintender.formats.checkpoints.base import CheckpointFormat, NoModelError, Weights
 from traintender.formats.checkpoints.naming import UnitAndPosition, checkpoint_of, in_order
+from traintender.formats.checkpoints.packing import PackedFile
+from traintender.formats.metadata import drop_keys
 
 _ZIP_START, _ZIP_END, _ZIP_END_SIZE = b"PK\x03\x04", b"PK\x05\x06", 22
 _PICKLE_START = b"\x80"
+_TRAINING_STATE = ("optimizer", "scheduler", "optimizer_states", "lr_schedulers", "loops", "callbacks")
 _COPY_SECONDS = 60  # the times of a copied folder's files lie so close together, in any order
 
 
@@ -22,6 +28,14 @@ def is_whole_torch_file(file: InputFile) -> bool | None:
     if start != _ZIP_START or size < _ZIP_END_SIZE:
         return None if start.startswith(_PICKLE_START) else False
     return file.store.read_range(file.path, size - _ZIP_END_SIZE, size).startswith(_ZIP_END)
+
+
+def model_of_one_file(work_dir: WorkDir, checkpoint: Checkpoint) -> SavedModel:
+    """The model of a checkpoint that is a single file."""
+    if not checkpoint.files:
+        raise NoModelError(f"{work_dir.address} has no {checkpoint.name}")
+    (file,) = checkpoint.files
+    return SavedModel(file.address, {file.name: file}, {}, unit=checkpoint.unit, position=checkpoint.position)
 
 
 class SingleFileCheckpoints(CheckpointFormat):
@@ -55,6 +69,25 @@ class SingleFileCheckpoints(CheckpointFormat):
         latest = max((one.saved_at or 0 for one in found), default=0)
         recent = [one for one in found if (one.saved_at or 0) > latest - _COPY_SECONDS]
         return max(recent, key=_lateness, default=None)
+
+
+class TorchDictionaryCheckpoints(SingleFileCheckpoints):
+    """Single files that hold a dictionary with the weights in it, and so can be published."""
+
+    def model_in(self, work_dir: WorkDir, checkpoint: Checkpoint) -> SavedModel:
+        return model_of_one_file(work_dir, checkpoint)
+
+    def load(self, model: SavedModel, settings: TrainingSettings, scratch: ExitStack) -> Weights:
+        from traintender.formats.checkpoints.tensors import check_and_digest, tensors_in
+        from traintender.formats.checkpoints.torch_file import TorchFile, save
+
+        (file,) = model.files.values()
+        with blaming(file):
+            loaded = TorchFile.load(scratch.enter_context(file.store.on_disk(file.path)))
+            drop_keys(loaded.content, (*_TRAINING_STATE, *settings.publish_drop_meta))
+            kept = loaded.verified()
+            tensor_digest = check_and_digest(tensors_in(kept))
+        return Weights(tensor_digest, lambda: PackedFile(save(kept, scratch), posixpath.splitext(file.name)[1]))
 
 
 def _lateness(checkpoint: Checkpoint) -> tuple[bool, bool, int]:

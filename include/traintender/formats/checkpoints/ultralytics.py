@@ -10,6 +10,7 @@ class UltralyticsCheckpoints(SingleFileCheckpoints):
     name = "ultralytics"
     folder_pattern, name_pattern = "weights/", r"(?:last|best|epoch\d+)\.pt"
     checkpoint_files = (folder_pattern + name_pattern,)
+    how_to_export = "they are pickled models, which only their code can load, so export one with `yolo export`"
 
     def position_of(self, name: str) -> UnitAndPosition:
         unit, position = position_in(name)
