@@ -186,7 +186,7 @@ def test_the_button_runs_one_job_again_whose_task_links_back_to_it(tab, demo):
 def test_every_route_needs_a_login(demo):
     from traintender_airflow.dashboard.app import app
 
-    paths = [route.path.format(name="dashboard.js", pipeline="evals") for route in app.routes]
+    paths = [route.path.format(name="refresh.js", pipeline="evals") for route in app.routes]
     query = "?path=synthetic-pretraining/synthetic-small/receipt.json"
     assert len(paths) == 6
     for user, status in ((None, 401), ("viewer", 200)):

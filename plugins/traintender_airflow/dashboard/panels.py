@@ -115,6 +115,7 @@ def line(name: str, x: Sequence[Any], y: Sequence[float | None], colour: str, *,
     """A trace that draws one curve."""
     return {
         "name": label(name),
+        "legendgroup": label(name),  # it is hidden and shown together with the other traces of this group
         "x": x,
         "y": y,
         "mode": "lines+markers" if len(x) <= 40 else "lines",
@@ -124,10 +125,11 @@ def line(name: str, x: Sequence[Any], y: Sequence[float | None], colour: str, *,
     }
 
 
-def band(x: Sequence[float], y: Sequence[float], errors: Sequence[float], colour: str) -> Trace:
-    """A trace that shades the errors around a curve."""
+def band(name: str, x: Sequence[float], y: Sequence[float], errors: Sequence[float], colour: str) -> Trace:
+    """A trace that shades the errors around the curve of this name."""
     lows, highs = ([value + sign * error for value, error in zip(y, errors, strict=True)] for sign in (-1, 1))
     return {
+        "legendgroup": label(name),
         "x": [*x, *reversed(x)],
         "y": [*highs, *reversed(lows)],
         "mode": "none",
@@ -140,7 +142,8 @@ def band(x: Sequence[float], y: Sequence[float], errors: Sequence[float], colour
 def plot(traces: Sequence[Trace], x: str, y: str, **layout: Any) -> dict[str, Any]:
     """A figure of these traces, with the titles of its axes.
 
-    `layout` may add to the axes, and replace anything else.
+    `layout` is Plotly's: it may add to the axes, and hold further axes, shapes and annotations. Each trace that has a
+    name is in the legend, unless it or the layout says `showlegend=False`.
     """
     for axis, title in (("xaxis", x), ("yaxis", y)):
         layout[axis] = {"title": {"text": label(title)}, **layout.get(axis, {})}

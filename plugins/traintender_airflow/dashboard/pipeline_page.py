@@ -50,14 +50,13 @@ def pipeline_page(context: PageContext, pipeline: str, wanted: Sequence[str], qu
         if finding.pipeline == pipeline:
             findings.setdefault((finding.source, finding.run), []).append(finding)
     jobs = _worst_first(fleet_status, pipeline, findings)
-    chosen = [job for job in jobs if job.folder in wanted][:MOST_JOBS]
-    # Runs of different sources seldom measure the same thing.
-    chosen = chosen or [job for job in jobs if job.source == jobs[0].source][: declared.jobs_at_first]
+    slots = _slots(jobs, wanted, declared.jobs_at_first)
+    chosen = [job for job in jobs if job.folder in slots]
     opened: list[_ChosenJob] = []
     if context.fleet:
         folder = context.fleet.output.at(pipeline)
         with ThreadPoolExecutor(MOST_JOBS) as pool:
-            opened = list(pool.map(lambda job, colour: _load_job(folder, job, colour, view), chosen, COLOURS))
+            opened = list(pool.map(lambda job: _load_job(folder, job, COLOURS[slots[job.folder]], view), chosen))
     shown = [ReportedJob(one.job, one.report, one.colour) for one in opened if one.report]
     shown_runs = {(job.source, job.run) for job in jobs}
     return render(
@@ -68,13 +67,31 @@ def pipeline_page(context: PageContext, pipeline: str, wanted: Sequence[str], qu
         opened=opened,
         findings=findings,
         general=[one for key, group in findings.items() if key not in shown_runs for one in group],
-        missing=sorted(set(wanted) - {job.folder for job in jobs}),
+        missing=sorted(set(wanted) - {"", *(job.folder for job in jobs)}),
+        slots=slots,
         colours={one.job.folder: one.colour if declared.overlays else None for one in opened},
         most=MOST_JOBS,
         plural=declared.jobs_are,
         panels=list(view.panels(shown, query)) if shown else [],
         query=query,
     )
+
+
+def _slots(jobs: Sequence[JobSummary], wanted: Sequence[str], at_first: int) -> dict[str, int]:
+    """The number of each chosen job's colour, by its folder.
+
+    It is the job's place among those `wanted`, where a job that was unticked leaves an empty one.
+    """
+    known = {job.folder for job in jobs}
+    if known.isdisjoint(wanted[MOST_JOBS:]):
+        places = wanted
+    else:
+        places = [folder for folder in dict.fromkeys(wanted) if folder in known]
+    if slots := {folder: slot for slot, folder in enumerate(places[:MOST_JOBS]) if folder in known}:
+        return slots
+    # Runs of different sources seldom measure the same thing.
+    worst = [job.folder for job in jobs if job.source == jobs[0].source][:at_first]
+    return {folder: slot for slot, folder in enumerate(sorted(worst))}
 
 
 def _worst_first(

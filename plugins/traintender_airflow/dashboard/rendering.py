@@ -10,7 +10,7 @@ from traintender.core.findings import Finding
 from traintender.core.names import counted
 from traintender.domain.finding_kinds import details_of
 from traintender.fleet import PIPELINES
-from traintender_airflow.addresses import airflow_root, page
+from traintender_airflow.addresses import airflow_root, framed, page
 from traintender_airflow.dashboard.page_context import PageContext
 from traintender_airflow.dashboard.panels import data_link, figure
 from traintender_airflow.declarations import DAGS
@@ -58,6 +58,7 @@ _TEMPLATES.globals.update(
     static=_static,
     details_of=details_of,
     link=_link,
+    framed=framed,
     data_link=data_link,
     dag_link=_dag_link,
     runs_api=_runs_api,

@@ -52,7 +52,9 @@
       refusal.textContent = await send(address, { ...values, ...Object.fromEntries(new FormData(form)) });
       refusal.hidden = !refusal.textContent;
       confirm.disabled = false;
-      if (refusal.hidden) location.reload();
+      if (!refusal.hidden) return;
+      await traintender.refresh();
+      dialog.close();
     });
     document.body.append(dialog);
     dialog.showModal();

@@ -1,52 +1,95 @@
-// Draws each chart when it comes into view, in the colours of the theme.
+// Draws each `[data-plot]` when it comes into view, in the colours of the theme, and again when its figure changes.
+//
+// The figure is Plotly's JSON. Its layout passes through, with shapes, annotations and any number of axes. The reader's
+// zoom lasts while an axis keeps its title and type, and a series stays hidden while it keeps its name.
 "use strict";
 {
-  function draw(box) {
+  const DEFAULT_HEIGHT = 240;
+  const LEGEND = { rowHeight: 19, swatchWidth: 46, letterWidth: 6.2 }; // pixels, as Plotly lays it out
+  const BUTTONS = [["zoom2d", "pan2d", "resetScale2d", "toImage"]];
+  const drawn = new Map(); // what each watched box shows
+  const inView = new Set();
+
+  function withHiddenKept(traces, earlier = []) {
+    const seriesOf = (trace) => trace.legendgroup ?? trace.name;
+    const visibility = new Map(earlier.filter(seriesOf).map((trace) => [seriesOf(trace), trace.visible]));
+    return traces.map((trace) => ({
+      showlegend: Boolean(trace.name),
+      ...trace,
+      visible: visibility.get(seriesOf(trace)) ?? trace.visible ?? true,
+    }));
+  }
+
+  // A chart grows by its legend, which would otherwise leave a small one no room for its curves.
+  function legendHeight(traces, width) {
+    const lengths = traces.filter((trace) => trace.showlegend).map((trace) => trace.name.length);
+    const widths = lengths.map((length) => LEGEND.swatchWidth + LEGEND.letterWidth * length);
+    if (widths.reduce((sum, one) => sum + one, 0) <= width) return widths.length ? LEGEND.rowHeight : 0;
+    return LEGEND.rowHeight * Math.ceil(widths.length / Math.max(Math.floor(width / Math.max(...widths)), 1));
+  }
+
+  function themed(layout) {
     const style = getComputedStyle(document.documentElement);
     const [text, muted, line, card] = ["--text", "--muted", "--line", "--card"].map((name) => style.getPropertyValue(name));
-    const { data, layout } = JSON.parse(box.dataset.plot);
+    const axes = Object.entries({ xaxis: {}, yaxis: {}, ...layout }).filter(([key]) => /^[xy]axis\d*$/.test(key));
     const axis = (own) => ({
       gridcolor: line,
       zeroline: false,
       automargin: true,
       exponentformat: "B",
       ticklabelstandoff: 4,
+      uirevision: JSON.stringify([own.title?.text, own.type]),
       ...own,
       title: { standoff: 8, font: { size: 11 }, ...own.title },
     });
-    const themed = {
-      showlegend: false,
-      legend: { orientation: "h", x: 0, y: 1.02, yanchor: "bottom" },
+    return {
+      modebar: { uirevision: "kept", bgcolor: card, color: muted, activecolor: text },
+      showlegend: true,
       margin: { l: 10, r: 12, t: 8, b: 10 },
       font: { family: style.fontFamily, size: 11, color: muted },
       hoverlabel: { namelength: -1, bgcolor: card, bordercolor: line, font: { color: text } },
-      modebar: { bgcolor: card, color: muted, activecolor: text },
       paper_bgcolor: card,
       plot_bgcolor: card,
       ...layout,
-      xaxis: axis(layout.xaxis),
-      yaxis: axis(layout.yaxis),
+      legend: { orientation: "h", xref: "container", x: 0, yref: "container", y: 0, yanchor: "bottom", traceorder: "normal", ...layout.legend },
+      ...Object.fromEntries(axes.map(([key, own]) => [key, axis(own)])),
     };
-    const buttons = [["zoom2d", "pan2d", "resetScale2d", "toImage"]];
-    Plotly.react(box, data, themed, { responsive: true, displaylogo: false, modeBarButtons: buttons });
   }
 
-  const sight = new IntersectionObserver((entries) => {
-    for (const { target } of entries.filter((entry) => entry.isIntersecting)) {
-      sight.unobserve(target);
-      draw(target);
-    }
-  });
-  const boxes = (region) => region.querySelectorAll("[data-plot]");
-  const watch = (region) => boxes(region).forEach((box) => sight.observe(box));
+  function draw(box) {
+    const width = box.clientWidth;
+    const state = [document.documentElement.dataset.theme, width, box.dataset.plot].join();
+    if (!width || drawn.get(box) === state) return;
+    drawn.set(box, state);
+    const figure = JSON.parse(box.dataset.plot);
+    const [traces, layout] = [withHiddenKept(figure.data, box.data), themed(figure.layout)];
+    const height = (layout.height ?? DEFAULT_HEIGHT) + (layout.showlegend ? legendHeight(traces, width - 20) : 0);
+    box.style.height = `${height}px`;
+    Plotly.react(box, traces, { ...layout, width, height }, { displaylogo: false, showTips: false, modeBarButtons: BUTTONS });
+  }
 
-  watch(document);
-  document.addEventListener("traintender:theme", () => watch(document));
-  document.addEventListener("traintender:enter", ({ detail }) => watch(detail));
-  document.addEventListener("traintender:leave", ({ detail }) => {
-    for (const box of boxes(detail)) {
-      sight.unobserve(box);
+  const drawThoseInView = () => inView.forEach(draw);
+  const widths = new ResizeObserver(() => requestAnimationFrame(drawThoseInView));
+  const sight = new IntersectionObserver((entries) => {
+    for (const { target, isIntersecting } of entries) isIntersecting && drawn.has(target) ? inView.add(target) : inView.delete(target);
+    drawThoseInView();
+  });
+
+  function watch() {
+    const boxes = new Set(document.querySelectorAll("[data-plot]"));
+    for (const box of [...drawn.keys()].filter((box) => !boxes.has(box))) {
+      [sight, widths].forEach((observer) => observer.unobserve(box));
+      [drawn, inView].forEach((known) => known.delete(box));
       Plotly.purge(box);
     }
-  });
+    for (const box of [...boxes].filter((box) => !drawn.has(box))) {
+      drawn.set(box, "");
+      [sight, widths].forEach((observer) => observer.observe(box));
+    }
+    drawThoseInView();
+  }
+
+  watch();
+  document.addEventListener("traintender:theme", drawThoseInView);
+  document.addEventListener("traintender:refreshed", watch);
 }

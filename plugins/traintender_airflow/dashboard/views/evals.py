@@ -80,14 +80,15 @@ def _traces(runs: Sequence[ReportedJob[EvalReport]], task: str, metric: str, by_
         xs, ys, errors = zip(*points.values(), strict=True)
         lines.append(line(run.name, xs, ys, run.colour))
         if any(errors):
-            bands.append(band(xs, ys, [error or 0 for error in errors], run.colour))
+            bands.append(band(run.name, xs, ys, [error or 0 for error in errors], run.colour))
         for anomaly in run.report.findings:
             if task in anomaly.tasks and anomaly.step in points:
                 x, y, _ = points[anomaly.step]
                 colour = RED if anomaly.recovered_at is None else GREY
                 marker = {"symbol": "circle-open", "size": 14, "color": colour, "line": {"width": 2.5}}
                 name = label(f"{_FLAGS[anomaly.kind]} in {run.name}")
-                rings.append({"name": name, "x": [x], "y": [y], "mode": "markers", "marker": marker})
+                ring = {"name": name, "x": [x], "y": [y], "mode": "markers", "marker": marker}
+                rings.append(ring | {"legendgroup": label(run.name), "showlegend": False})
     return bands + lines + rings
 
 
