@@ -47,6 +47,7 @@ class FoundJob:
         InputFile
     ] = ()  # files that the settings name, such as a tokenizer; the job never goes on without them
     counted: Sequence[InputFile] = ()  # files that it never opens, and takes only the name, size and time of
+    results_used: Sequence[str] = ()  # the versions of other jobs' results that it reads; a change makes it pending
     destination: Store | None = None  # where the job publishes, besides its own folder
     subject: object = None  # what else `find` has learnt of the job, for the pipeline's own use
     claim_name: Callable[[], None] | None = None  # makes `run` the job's for good, before it writes anything
@@ -170,7 +171,7 @@ class Job(Generic[S]):
         every_file = (*self.found.files, *self.found.needs, *self.found.counted)
         files = [(file.path, file.entry.version, file.match.step) for file in every_file]
         method = [pipeline.format_version, settings, *([pipeline.revision] if pipeline.revision else [])]
-        return Fingerprint(settings=digest(method), files=digest(files))
+        return Fingerprint(settings=digest(method), files=digest([*files, *self.found.results_used]))
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
+from traintender.core.documents import Record
 from traintender.core.locations import InputFile
 from traintender.domain.runs import Metrics, Unit
 
@@ -21,6 +23,21 @@ class Checkpoint:
     @property
     def size(self) -> int:
         return sum(file.entry.size for file in self.files)
+
+
+class CheckpointNotes(Record):
+    """What a checkpoint's own metadata say, where its name may not."""
+
+    step: int | None  # how many steps were complete
+    best: str | None  # the file name of the best checkpoint so far
+    metric: str | None  # by which that is the best
+
+
+class TrainersChoice(NamedTuple):
+    """A checkpoint that the trainer kept as its best. It may have been deleted since."""
+
+    name: str
+    metric: str | None = None
 
 
 @dataclass(frozen=True)

@@ -124,6 +124,7 @@ class BestStep:
     """The trainer chose this position, in the run's unit, as its best so far."""
 
     step: int
+    value: float | None = None  # of the metric that it goes by
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from traintender.core.documents import Record
 from traintender.core.locations import InputFile
+from traintender.core.storage.store import Store
 
 Unit = Literal["iter", "epoch"]  # what a run's length is counted in
 Metrics = dict[str, int | float | None]  # one validation's, by name; None stands for a value that is not finite
@@ -38,6 +40,14 @@ class Plan(Record):
     patience: int | None = None  # it stops early once it has gone so far past its best, in its unit
 
 
+class LinkedEvals(NamedTuple):
+    """Where the report of evals lies that belong to a training, and when it was made."""
+
+    folder: Store
+    title: str
+    done_at: datetime
+
+
 @dataclass(frozen=True)
 class WorkDir:
     """The folder that one run writes its logs and checkpoints to."""
@@ -49,6 +59,7 @@ class WorkDir:
     logs_with_settings: frozenset[str] = frozenset()  # those that the source's `log` is about
     configs: Sequence[InputFile] = ()  # the files in the source's `configs` that have the run's name
     name_by_place: str = ""  # what its place would name it today, which differs from `run` once it was moved
+    evals: Sequence[LinkedEvals] = ()  # given only where the source's settings may name one of their scores
 
     @cached_property
     def folders(self) -> Mapping[str, Mapping[str, InputFile]]:

@@ -88,6 +88,11 @@ class TrainingSettings(Settings):
         return self
 
     @property
+    def may_go_by_evals(self) -> bool:
+        """Whether `best_by` or a gate has a name of the form `task/metric`, as some validation metrics do too."""
+        return any("/" in metric for metric in (*self.best_by, *self.publish_minimum, *self.publish_maximum))
+
+    @property
     def ranking(self) -> Ranking | None:
         """What `best_by` says, if it is set."""
         return next((Ranking(*item) for item in self.best_by.items()), None)

@@ -1,19 +1,12 @@
 """Which one metric stands for each task in the checks, and which way is better."""
 
-import re
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
 from typing import NamedTuple
 
+from traintender.domain.metrics import direction_by_name
 from traintender.domain.reports.evals import stderr_of
 from traintender.evals.results import EvalCurves
 
-_LOWER = re.compile(
-    r"loss|perplexity|bits_per|entropy|error|brier|(^|[^a-z])(ppl|bpb|nll|wer|cer|ter|mse|mae|rmse)($|[^a-z])"
-)
-_HIGHER = re.compile(
-    r"match|accuracy|bleu|rouge|chrf|pass[@_]|len_norm|win_?rate|(^|[^a-z])(acc|f1|q?em|exact|mc[12]|mcc|score|maj)($|[^a-z])"
-)
 _CLEAR_OF_ZERO = 3  # standard errors
 
 
@@ -60,9 +53,3 @@ def _direction(task: str, metric: str, stated: Mapping[str, bool], recorded: Map
         if isinstance(direction, bool):
             return direction
     return direction_by_name(name)
-
-
-@lru_cache(maxsize=1024)
-def direction_by_name(name: str) -> bool | None:
-    """Whether higher is better for a metric of this name. None if the name does not tell."""
-    return False if _LOWER.search(name.lower()) else True if _HIGHER.search(name.lower()) else None

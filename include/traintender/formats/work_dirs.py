@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 
 from traintender.core.documents import digest
@@ -15,11 +15,12 @@ from traintender.core.names import safe_name
 from traintender.core.receipts import RECEIPT, Receipt
 from traintender.core.records import load_derived
 from traintender.core.summaries import read_summaries
+from traintender.domain.checkpoint_scores import evals_by_run
 from traintender.domain.reports.trainings import TrainingReport
 from traintender.domain.run_names import KnownLog, ListedRun, Register, RegisteredRun, Runs, assign_names
 from traintender.domain.runs import WorkDir
 from traintender.domain.training_settings import LogSettings, TrainingSettings
-from traintender.formats.checkpoints import CHECKPOINT_FORMATS
+from traintender.formats.checkpoints import CHECKPOINT_FORMATS, find_checkpoints
 from traintender.formats.discovery import FoundLog, FoundRun, find_runs, inner_path, innermost
 from traintender.formats.logs import CONSOLE_FORMAT, LOG_FORMATS, claim_log
 from traintender.formats.logs.base import GrowingLogFormat, RecognisedLogFormat
@@ -94,10 +95,12 @@ def find_training_jobs(source: Source[TrainingSettings], files_for: Callable[[Wo
             raise UnavailableError(f"another pass has just named this run `{name}`; the next pass takes it up")
 
     _add_outside_consoles(runs, names, source.settings, source.locations)
+    work_dirs = _work_dirs(runs, names, files, _configs(source.settings, source.locations))
+    if source.settings.may_go_by_evals:
+        evals = evals_by_run(source.output, source.name, work_dirs)
+        work_dirs = [replace(work_dir, evals=evals.get(work_dir.run, ())) for work_dir in work_dirs]
     jobs = []
-    for run, work_dir in zip(
-        runs, _work_dirs(runs, names, files, _configs(source.settings, source.locations)), strict=True
-    ):
+    for run, work_dir in zip(runs, work_dirs, strict=True):
         wanted = files_for(work_dir)
         jobs.append(
             FoundJob(
@@ -105,6 +108,7 @@ def find_training_jobs(source: Source[TrainingSettings], files_for: Callable[[Wo
                 wanted.read,
                 work_dir.configs,
                 counted=wanted.counted,
+                results_used=_eval_versions(work_dir),
                 claim_name=partial(claim, run.folder),
                 subject=work_dir,
             )
@@ -131,10 +135,16 @@ def work_dir_of(found: FoundJob) -> WorkDir:
 
 
 def progress_digest(work_dir: WorkDir, settings: TrainingSettings) -> str:
-    """A digest of all that decides how far a run has come."""
+    """A digest of all that decides how far a run has come, and which of its checkpoints is the best."""
     files = [file for path, file in work_dir.files.items() if _bears_on_progress(path, work_dir)]
     versions = [(file.path, file.entry.version) for file in (*files, *work_dir.configs)]
-    return digest([settings.planned, settings.log and settings.log.model_dump(), versions])
+    saved = [(one.name, one.size, one.saved_at) for _, one in find_checkpoints(work_dir)]
+    log = settings.log and settings.log.model_dump()
+    return digest([settings.planned, log, settings.best_by, versions, saved, _eval_versions(work_dir)])
+
+
+def _eval_versions(work_dir: WorkDir) -> list[str]:
+    return [f"{one.title} {one.done_at.isoformat()}" for one in work_dir.evals]
 
 
 def _bears_on_progress(path: str, work_dir: WorkDir) -> bool:

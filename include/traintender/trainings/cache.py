@@ -10,6 +10,7 @@ from traintender.core.documents import CompactRecord, Record, digest
 from traintender.core.locations import InputFile
 from traintender.core.records import parse_derived
 from traintender.core.storage.store import Store
+from traintender.domain.checkpoints import CheckpointNotes
 from traintender.domain.runs import Hyperparameters, Plan
 from traintender.trainings.condensed_log import CondensedLog
 from traintender.trainings.following import Bookmark
@@ -43,6 +44,8 @@ class _Content(CompactRecord):
     snapshots: dict[str, CondensedSnapshot] = Field(default_factory=dict)
     plans: dict[str, Plan | None] = Field(default_factory=dict)
     whole: dict[str, bool | None] = Field(default_factory=dict)
+    notes: dict[str, CheckpointNotes] = Field(default_factory=dict)
+    own: dict[str, bool] = Field(default_factory=dict)
     hyperparameters: dict[str, Hyperparameters] = Field(default_factory=dict)
     sightings: dict[str, Sighting] = Field(default_factory=dict)
 
@@ -76,6 +79,13 @@ class RunCache:
     def is_whole(self, files: Sequence[InputFile], check: Callable[[], bool | None]) -> bool | None:
         """Whether a checkpoint is whole, which `check` tells if its files are new or have changed."""
         return _remembered(self.earlier.whole, self.kept.whole, files_digest(files), check)
+
+    def notes(self, files: Sequence[InputFile], read: Callable[[], CheckpointNotes]) -> CheckpointNotes:
+        return _remembered(self.earlier.notes, self.kept.notes, files_digest(files), read)
+
+    def is_own(self, files: Sequence[InputFile], launches: Sequence[str], check: Callable[[], bool]) -> bool:
+        """Whether a checkpoint is of the first of these launches, which `check` tells if anything has changed."""
+        return _remembered(self.earlier.own, self.kept.own, digest([files_digest(files), launches]), check)
 
     def sighting(self, key: str, at: float, step: int) -> Sighting:
         """The first sighting of something, which is this one unless an earlier pass had it."""

@@ -60,6 +60,7 @@ class CondensedLog(BaseModel):
     plan: Plan | None = None
     memory: int | float | None = None
     best_step: int | None = None
+    best_value: float | None = None
     runtime: float | None = None
     damage: Damage | None = None
 
@@ -162,8 +163,8 @@ class Condenser:
                 self._log.accelerators = count
             case MemoryUsed(megabytes):
                 self._log.memory = megabytes
-            case BestStep(step):
-                self._log.best_step = step
+            case BestStep(step, value):
+                self._log.best_step, self._log.best_value = step, value
             case Runtime(seconds):
                 self._log.runtime = seconds
             case Damage():

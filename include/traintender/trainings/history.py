@@ -67,6 +67,15 @@ class History:
     def last_validation(self) -> Validation | None:
         return self._validated_furthest._own_last_validation
 
+    def validation_at(self, position: int) -> Validation | None:
+        """The validation at a position in the run's unit.
+
+        Only a trainer's own log vouches for whose weights were validated, so the others count only if it has none.
+        """
+        history = self if self._own_last_validation else self._validated_furthest
+        found = (timeline.validation_at(position, self.unit) for timeline in reversed(history.timelines))
+        return next(filter(None, found), None)
+
     def _having(self, name: str) -> "History":
         """The first history that has a point of a series."""
         histories = (self, *self.parallel)

@@ -1,33 +1,57 @@
 """The list of a run's checkpoints."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
 
-from traintender.domain.checkpoints import Checkpoint
+from traintender.domain.checkpoint_scores import scores_by_step
+from traintender.domain.checkpoints import Checkpoint, CheckpointNotes
 from traintender.domain.reports.trainings import CheckpointReport, LastCheckpoint
-from traintender.domain.runs import Metrics, WorkDir
+from traintender.domain.runs import Metrics
 from traintender.formats.checkpoints import find_checkpoints
 from traintender.formats.checkpoints.base import CheckpointFormat
 from traintender.trainings.cache import RunCache
 from traintender.trainings.logs import RunLog
+from traintender.trainings.progress import TrainingProgress
 
 
-def inventory(work_dir: WorkDir, cache: RunCache) -> list[CheckpointReport]:
+@dataclass(frozen=True)
+class Stock:
+    """One checkpoint of the inventory, with what the report says of it."""
+
+    format: CheckpointFormat
+    checkpoint: Checkpoint
+    notes: CheckpointNotes | None
+    report: CheckpointReport
+
+
+def inventory(progress: TrainingProgress, cache: RunCache) -> list[Stock]:
     """Every checkpoint in a work directory, of whichever format and training."""
-    return [
-        CheckpointReport(
+    scores, stock = scores_by_step(progress.work_dir.evals), []
+    for checkpoint_format, checkpoint in find_checkpoints(progress.work_dir):
+        whole = _is_whole(checkpoint, checkpoint_format, cache)
+        notes = _notes(checkpoint, checkpoint_format, cache) if whole else None
+        report = CheckpointReport(
             name=checkpoint.name,
             format=checkpoint_format.name,
             unit=checkpoint.unit,
             position=checkpoint.position,
             files=len(checkpoint.files),
             size=checkpoint.size,
-            whole=_is_whole(checkpoint, checkpoint_format, cache),
+            whole=whole,
             saved_at=_saved_at(checkpoint),
+            recorded_step=notes.step if notes else None,
         )
-        for checkpoint_format, checkpoint in find_checkpoints(work_dir)
-    ]
+        position = report.position_in(progress.unit)
+        validation = {} if position is None else progress.metrics_at(position, is_exact=notes is not None)
+        # Evals take their step from the checkpoint's name.
+        evaluated_as = position if checkpoint.position is None else checkpoint.position
+        metrics = validation | {
+            name: score for name, score in scores.get(evaluated_as or -1, {}).items() if name not in validation
+        }
+        stock.append(Stock(checkpoint_format, checkpoint, notes, report.model_copy(update={"metrics": metrics})))
+    return stock
 
 
 def describe_last(checkpoint: Checkpoint, logs: Sequence[RunLog], now: datetime) -> LastCheckpoint:
@@ -60,6 +84,15 @@ def _is_whole(checkpoint: Checkpoint, checkpoint_format: CheckpointFormat, cache
     try:
         return cache.is_whole([*checkpoint.files, *checkpoint.markers], partial(checkpoint_format.is_whole, checkpoint))
     except OSError:  # it was rotated away just now, or may not be read, which must not stop the run's monitoring
+        return None
+
+
+def _notes(checkpoint: Checkpoint, checkpoint_format: CheckpointFormat, cache: RunCache) -> CheckpointNotes | None:
+    if not checkpoint_format.has_notes:
+        return None
+    try:
+        return cache.notes(checkpoint.files, partial(checkpoint_format.notes_in, checkpoint))
+    except OSError:  # as above
         return None
 
 

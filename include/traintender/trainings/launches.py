@@ -39,6 +39,8 @@ def describe_launches(
             continue
         spans = one.log.launches or ([] if one.format.tells_endings else [LaunchSpan()])
         last_with_steps = next((span for span in reversed(spans) if span.last), None)
+        # A trainer also returns early when it is told that its job is about to be ended.
+        stopped_early = progress is latest and not endings.standing and (progress.has_ended or endings.has_ended)
         for number, span in enumerate(spans):
             is_timed = span.start_time is not None and span.last_time is not None
             launches.append(
@@ -54,7 +56,7 @@ def describe_launches(
                     last=span.last.in_unit(progress.unit) if span.last else None,
                     has_ended=span.has_ended,
                     cause=causes.get((one.path, number)) or _own_cause(span, one.path),
-                    finished=_finished(progress) if span is last_with_steps else None,
+                    finished=_finished(progress, stopped_early) if span is last_with_steps else None,
                 )
             )
     return launches
@@ -72,8 +74,8 @@ def _moment(time: float | None) -> datetime | None:
     return datetime.fromtimestamp(time, UTC) if time is not None and 0 <= time < _LATEST_TIME else None
 
 
-def _finished(progress: TrainingProgress) -> FinishedTraining | None:
-    if progress.planned is None or progress.latest is None or not progress.is_complete or progress.divergence:
+def _finished(progress: TrainingProgress, stopped_early: bool) -> FinishedTraining | None:
+    if progress.latest is None or not (progress.is_complete or stopped_early) or progress.divergence:
         return None
     memories = (one.log.memory for one in reversed(progress.logs))
     memory = next((one for one in memories if one is not None), None)

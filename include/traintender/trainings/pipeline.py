@@ -10,7 +10,7 @@ from traintender.domain.finding_kinds import TrainingFinding
 from traintender.domain.reports.trainings import TrainingFacts, TrainingReport
 from traintender.domain.runs import WorkDir
 from traintender.domain.training_settings import TrainingSettings
-from traintender.formats.work_dirs import LOOKS_FOR, files_for_monitoring, find_training_jobs
+from traintender.formats.work_dirs import LOOKS_FOR, files_for_monitoring, find_training_jobs, work_dir_of
 from traintender.trainings.eval_lag import find_lagging_evals
 from traintender.trainings.linked_results import linked_results
 
@@ -29,7 +29,8 @@ def describe(runs: Sequence[ReviewedJob]) -> Iterator[TrainingFacts]:
     """Each run's facts, with the evals and responses that belong to it."""
     for run, results in zip(runs, linked_results(runs), strict=True):
         facts = TrainingFacts.model_validate(run.receipt.facts)
-        yield facts.model_copy(update={"linked": [one.link for one in results] or None})
+        address = work_dir_of(run.job.found).address
+        yield facts.model_copy(update={"address": address, "linked": [one.link for one in results] or None})
 
 
 def fresh_report(
@@ -62,6 +63,6 @@ TRAININGS = Pipeline(
     revision=1,
     settles="none",
     irrelevant=frozenset(TrainingSettings.model_fields)
-    - {"stall_after", "give_up_after", "planned", "accelerators", "log"},
+    - {"stall_after", "give_up_after", "planned", "accelerators", "log", "best_by"},
     light=True,
 )

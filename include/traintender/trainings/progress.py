@@ -7,7 +7,7 @@ from functools import cached_property
 from traintender.core.input_tracker import InputTracker
 from traintender.domain.checkpoints import Checkpoint
 from traintender.domain.log_entries import LOSS
-from traintender.domain.runs import Plan, Position, Unit, WorkDir, describe_position
+from traintender.domain.runs import Metrics, Plan, Position, Unit, WorkDir, describe_position
 from traintender.formats.logs import LOG_FORMATS
 from traintender.formats.logs.base import LogOutline
 from traintender.trainings.cache import RunCache
@@ -120,6 +120,24 @@ class TrainingProgress:
         spans = [span for one in self.logs for span in one.log.launches]
         firsts, lasts = [span.first for span in spans if span.first], [span.last for span in spans if span.last]
         return len(firsts) > 2 and firsts[-1] == firsts[-2] > firsts[0] and lasts[-1] <= lasts[-2] <= max(lasts[:-2])
+
+    @property
+    def counts_from_zero(self) -> bool:
+        """Whether a step is logged under a number one lower than that of the steps that are then complete."""
+        return self.unit == "iter" and self.latest is not None and self.latest.log.counts_from_zero
+
+    def metrics_at(self, position: int, *, is_exact: bool = False) -> Metrics:
+        """The validation of the weights at a position in the run's unit. Empty if none is known.
+
+        Unless the position `is_exact`, it may be numbered as the log's own steps are.
+        """
+        logged_at = [position]
+        if self.counts_from_zero:
+            logged_at = [position - 1] if is_exact else [position - 1, position]
+        if self.last and position == self.reached == self.validated_at and self.is_complete:
+            logged_at.append(self.last.in_unit(self.unit))  # a final validation lies after the last logged step
+        validation = next(filter(None, map(self.history.validation_at, logged_at)), None)
+        return validation.metrics if validation else {}
 
     def describe(self) -> str:
         return describe_position(self.unit, self.reached, self.planned)

@@ -10,6 +10,7 @@ from traintender.domain.reports.trainings import TrainingReport
 from traintender.domain.runs import WorkDir
 from traintender.domain.training_settings import TrainingSettings
 from traintender.formats.work_dirs import progress_digest
+from traintender.trainings.best import find_best
 from traintender.trainings.cache import RunCache
 from traintender.trainings.clock import Clock, read_clock
 from traintender.trainings.curves import curves, seconds_left
@@ -50,7 +51,8 @@ def examine(
     cache = cache or RunCache()
     logs = merge(read_logs(work_dir, settings.log, tracker, cache, writing_since=writing_since))
     progress = assess(work_dir, logs, settings.planned, tracker, cache)
-    endings, checkpoints = read_endings(logs, cache), inventory(work_dir, cache)
+    endings, stock = read_endings(logs, cache), inventory(progress, cache)
+    checkpoints, launches = [one.report for one in stock], describe_launches(logs, progress, endings, settings, cache)
     clock = read_clock(progress, earlier, settings, tracker, now).given(endings, settings)
     state, cause = decide_state(progress, clock, endings, checkpoints, now)
     validation, loss = progress.history.last_validation, next(reversed(progress.losses), math.nan)
@@ -76,8 +78,9 @@ def examine(
         log=progress.latest.path if progress.latest else None,
         formats=sorted({one.format_name for one in logs.every if one.log.launches or not one.format.tells_endings}),
         goodput=goodput(logs, accelerators(logs) or settings.accelerators),
-        launches=describe_launches(logs, progress, endings, settings, cache),
+        launches=launches,
         checkpoints=checkpoints,
+        best=find_best(progress, stock, launches, settings.ranking, cache),
         hyperparameters=hyperparameters(work_dir, logs, cache),
         progress_digest=None if tracker.left_out else progress_digest(work_dir, settings),
         curves=curves(progress),

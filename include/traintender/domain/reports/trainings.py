@@ -56,14 +56,21 @@ class CheckpointReport(Record):
     size: int
     whole: bool | None  # None: that cannot be told without loading it
     saved_at: datetime | None
-    metrics: Metrics = Field(default_factory=dict)  # the validation of its weights, if one is known
+    recorded_step: int | None = None  # what the checkpoint itself says, in the formats that do
+    metrics: Metrics = Field(default_factory=dict)  # its validation, and its evals if the settings name one
+
+    def position_in(self, unit: Unit) -> int | None:
+        """Where it was saved, if that is known in this unit."""
+        if unit == "iter" and self.recorded_step is not None:
+            return self.recorded_step
+        return self.position if self.unit == unit else None
 
 
 class BestCheckpoint(Record):
     """The checkpoint that `best_by` ranks first or, without that setting, the one that the trainer chose."""
 
     name: str | None  # as in the inventory; None if the trainer's choice is no longer among the checkpoints
-    unit: Unit | None
+    unit: Unit
     position: int | None
     chosen_by: Literal["best_by", "trainer"]
     metric: str | None  # None, like `value`, where the trainer does not say what it went by
@@ -72,13 +79,18 @@ class BestCheckpoint(Record):
 
 
 class FinishedTraining(Record):
-    """A training that reached its planned length without diverging."""
+    """A training that reached its planned length, or stopped early by a rule of its own, without diverging."""
 
     unit: Unit
-    planned: int
+    planned: int | None
     reached: int
     results: Metrics  # the memory that it used, and the validation of its final weights
     best_step: int | None  # where its trainer chose one
+
+    @property
+    def position(self) -> int:
+        """Where it ended."""
+        return min(self.reached, self.planned or self.reached)
 
 
 class LaunchReport(Record):
@@ -194,7 +206,9 @@ class TrainingFacts(Facts):
     save_interval: int | None = None
     cause: CauseKind | None = None
     goodput: Goodput | None = None  # where it is known
-    linked: list[Link] | None = None  # its evals and responses, which only the review adds
+    # Only the review adds these: its work directory, and its evals and responses.
+    address: str | None = None
+    linked: list[Link] | None = None
 
     @property
     def progress(self) -> float | None:

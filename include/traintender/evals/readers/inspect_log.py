@@ -12,7 +12,7 @@ from traintender.core.documents import number, parse_json, section
 from traintender.core.errors import BadInputError, OtherKindError
 from traintender.core.limits import LARGEST_FILE, require_at_most
 from traintender.core.locations import InputFile
-from traintender.evals.metrics import direction_by_name
+from traintender.domain.metrics import direction_by_name
 from traintender.evals.naming import last_step, named_steps
 from traintender.evals.readers.harness import ON_TOP_OF
 from traintender.evals.results import CheckpointResults, Metrics

@@ -6,7 +6,7 @@ from typing import Any
 
 from traintender.core.documents import number, section, whole_number
 from traintender.core.errors import BadInputError
-from traintender.evals.metrics import direction_by_name
+from traintender.domain.metrics import direction_by_name
 from traintender.evals.naming import last_step, named_steps
 from traintender.evals.readers.harness import ON_TOP_OF
 from traintender.evals.results import CheckpointResults, Metrics

@@ -4,8 +4,8 @@ import re
 
 from traintender.core.errors import BadInputError
 from traintender.core.tables import Row, Table, read_table
+from traintender.domain.metrics import direction_by_name
 from traintender.evals import naming
-from traintender.evals.metrics import direction_by_name
 from traintender.evals.results import CheckpointResults, Scores
 
 _LABELS = ["dataset", "version", "metric", "mode"]

@@ -5,7 +5,7 @@ import re
 from traintender.core import limits
 from traintender.core.errors import BadInputError, OtherKindError
 from traintender.core.tables import Row, Table, read_table
-from traintender.evals.metrics import direction_by_name
+from traintender.domain.metrics import direction_by_name
 from traintender.evals.results import CheckpointResults, Scores
 
 # In order of preference: W&B's own `_step` counts calls to the logger, where a trainer logs its step too.

@@ -1,12 +1,12 @@
 """What a format of checkpoint must say: where its checkpoints are, whether one is whole, and what it holds."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import ClassVar
 
-from traintender.domain.checkpoints import Checkpoint, SavedModel
+from traintender.domain.checkpoints import Checkpoint, CheckpointNotes, SavedModel, TrainersChoice
 from traintender.domain.reports.trainings import FinishedTraining, LaunchReport
 from traintender.domain.runs import Plan, WorkDir
 from traintender.domain.training_settings import TrainingSettings
@@ -37,6 +37,7 @@ class CheckpointFormat(ABC):
     # Whether a published version is of one launch, so that another launch's equal weights are another version.
     is_tied_to_launch: ClassVar[bool] = False
     how_to_export: ClassVar[str] = ""  # what to do with a checkpoint of a format that cannot be published
+    has_notes: ClassVar[bool] = False  # `notes_in` is worth calling
 
     @abstractmethod
     def find(self, work_dir: WorkDir) -> list[Checkpoint]:
@@ -63,6 +64,26 @@ class CheckpointFormat(ABC):
     def plan_in(self, checkpoint: Checkpoint) -> Plan | None:
         """The plan that a checkpoint's own metadata state."""
         return None
+
+    def notes_in(self, checkpoint: Checkpoint) -> CheckpointNotes:
+        """What a whole checkpoint's own metadata say of its step and of the best checkpoint."""
+        return CheckpointNotes(step=None, best=None, metric=None)
+
+    def holds_a_model(self, checkpoint: Checkpoint) -> bool:
+        """False for what is saved beside a model, such as an optimizer in a file of its own."""
+        return True
+
+    def chosen_by_trainer(
+        self, checkpoints: Sequence[Checkpoint], notes: Mapping[str, CheckpointNotes], logged_best: int | None
+    ) -> list[TrainersChoice]:
+        """The checkpoints that a trainer kept as its best, the likeliest first. `logged_best` is its log's word."""
+        return []
+
+    def may_be_saved_by(
+        self, work_dir: WorkDir, checkpoint: Checkpoint, launch: LaunchReport, later: Sequence[LaunchReport]
+    ) -> bool:
+        """False if a checkpoint's own metadata show that it is not of this launch, which `later` ones followed."""
+        return True
 
     def final_model(
         self, work_dir: WorkDir, launch: LaunchReport, training: FinishedTraining, later: Sequence[LaunchReport]

@@ -1,21 +1,27 @@
 """The `checkpoint-<step>` folders of the Hugging Face Trainer, and the model at the top of its work directory."""
 
+import json
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from itertools import pairwise
 
+from traintender.core.documents import parse_json
+from traintender.core.limits import LARGEST_SNAPSHOT_LOG
 from traintender.core.locations import InputFile
-from traintender.domain.checkpoints import Checkpoint, SavedModel
+from traintender.domain.checkpoints import Checkpoint, CheckpointNotes, SavedModel, TrainersChoice
 from traintender.domain.reports.trainings import FinishedTraining, LaunchReport
 from traintender.domain.runs import WorkDir
 from traintender.domain.training_settings import TrainingSettings
 from traintender.formats.checkpoints.base import CheckpointFormat, NoModelError, Weights
 from traintender.formats.checkpoints.hugging_face_files import MODEL_FILE, SHARD, TOKENIZER_FILE, WEIGHTS
+from traintender.formats.checkpoints.pickle_peek import values_in
 
 TRAINER_STATE = "trainer_state.json"
+_ARGUMENTS = "training_args.bin"
 
 
 class HuggingFaceCheckpoints(CheckpointFormat):
@@ -51,6 +57,21 @@ class HuggingFaceCheckpoints(CheckpointFormat):
         with_state = (one for one in self.found_in(work_dir) if f"{one.name}/{TRAINER_STATE}" in work_dir.files)
         return [one for one in with_state if 0 < (one.position or 0) <= last_step]
 
+    def chosen_by_trainer(
+        self, checkpoints: Sequence[Checkpoint], notes: Mapping[str, CheckpointNotes], logged_best: int | None
+    ) -> list[TrainersChoice]:
+        return [] if logged_best is None else [TrainersChoice(f"checkpoint-{logged_best}")]
+
+    def may_be_saved_by(
+        self, work_dir: WorkDir, checkpoint: Checkpoint, launch: LaunchReport, later: Sequence[LaunchReport]
+    ) -> bool:
+        """A checkpoint's own state holds the start of its training's history."""
+        own, latest = work_dir.files.get(f"{checkpoint.name}/{TRAINER_STATE}"), work_dir.files[launch.log]
+        if own is None or latest.name != TRAINER_STATE:
+            return True
+        start = _history_in(own)
+        return _history_in(latest)[: len(start)] == start
+
     def final_model(
         self, work_dir: WorkDir, launch: LaunchReport, training: FinishedTraining, later: Sequence[LaunchReport]
     ) -> SavedModel:
@@ -82,6 +103,22 @@ def checkpoint_step(path: str) -> int | None:
     """The step of the checkpoint folder that a path in a work directory lies in."""
     found = re.match(r"checkpoint-(\d+)/", path)
     return int(found[1]) if found else None
+
+
+def loads_best_at_end(work_dir: WorkDir) -> bool | None:
+    """Whether the model at the top is the best and not the last. `save_model` leaves the arguments beside it."""
+    arguments = work_dir.files.get(_ARGUMENTS)
+    said = (
+        value for key, value in pairwise(values_in(arguments) if arguments else ()) if key == "load_best_model_at_end"
+    )
+    return next((value for value in said if isinstance(value, bool)), None)
+
+
+def _history_in(state: InputFile) -> list[str]:
+    """The rows of a state as text, in which NaN equals NaN."""
+    document = parse_json(state.read(LARGEST_SNAPSHOT_LOG))
+    rows = document.get("log_history") if isinstance(document, dict) else None
+    return [json.dumps(row, sort_keys=True) for row in rows] if isinstance(rows, list) else []
 
 
 def _model_in_checkpoint(work_dir: WorkDir, name: str) -> SavedModel | None:

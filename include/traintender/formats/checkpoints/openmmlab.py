@@ -10,7 +10,7 @@ from pathlib import PureWindowsPath
 from traintender.core.documents import number, section
 from traintender.core.errors import BadInputError
 from traintender.core.input_tracker import blaming
-from traintender.domain.checkpoints import Checkpoint, SavedModel
+from traintender.domain.checkpoints import Checkpoint, CheckpointNotes, SavedModel, TrainersChoice
 from traintender.domain.reports.trainings import FinishedTraining, LaunchReport
 from traintender.domain.runs import Plan, Unit, WorkDir
 from traintender.domain.training_settings import TrainingSettings
@@ -24,6 +24,7 @@ from traintender.formats.time_stamps import STAMP, read_time
 
 _REGULAR = re.compile(r"(iter|epoch)_(\d+)\.pth")
 _REGULAR_OR_BEST = re.compile(rf"(?:best_.*_)?{_REGULAR.pattern}")
+_BEST = re.compile(rf"best_(.*)_{_REGULAR.pattern}")
 _POINTER = "last_checkpoint"
 # With EMA, mmengine swaps the two: `state_dict` is the averaged model, and `ema_state_dict` the one being trained.
 _TRAINING_STATE = ("optimizer", "param_schedulers", "message_hub", "ema_state_dict")
@@ -67,6 +68,20 @@ class OpenMMLabCheckpoints(CheckpointFormat):
         meta = peek_at_meta(checkpoint.files[0])
         return plan_of(read_config(meta.get("cfg") or meta.get("config") or ""))
 
+    def chosen_by_trainer(
+        self, checkpoints: Sequence[Checkpoint], notes: Mapping[str, CheckpointNotes], logged_best: int | None
+    ) -> list[TrainersChoice]:
+        """After a resume the hook may leave its earlier best behind, so the furthest comes first."""
+        named = (_BEST.fullmatch(one.name) for one in reversed(checkpoints))
+        return [TrainersChoice(found[0], found[1]) for found in named if found]
+
+    def may_be_saved_by(
+        self, work_dir: WorkDir, checkpoint: Checkpoint, launch: LaunchReport, later: Sequence[LaunchReport]
+    ) -> bool:
+        """Without metadata nothing speaks against it: the later launches began past its position."""
+        meta = peek_at_meta(checkpoint.files[0])
+        return meta.keys().isdisjoint(("experiment_name", "time")) or not _why_not_its_own(meta, launch, later)
+
     def final_model(
         self, work_dir: WorkDir, launch: LaunchReport, training: FinishedTraining, later: Sequence[LaunchReport]
     ) -> SavedModel:
@@ -78,7 +93,7 @@ class OpenMMLabCheckpoints(CheckpointFormat):
         if file is None:
             raise NoModelError(f"{work_dir.address} has no {name}")
         files = {file.name: file}
-        model = SavedModel(file.address, files, training.results, unit=training.unit, position=training.planned)
+        model = SavedModel(file.address, files, training.results, unit=training.unit, position=training.position)
         self.require_saved_by(model, launch, later)
         return model
 
@@ -118,7 +133,7 @@ class OpenMMLabCheckpoints(CheckpointFormat):
 
 
 def _final_name(training: FinishedTraining) -> str:
-    return f"{training.unit}_{training.planned}.pth"
+    return f"{training.unit}_{training.position}.pth"
 
 
 def _checkpoint(work_dir: WorkDir, name: str, naming: re.Pattern[str]) -> Checkpoint:

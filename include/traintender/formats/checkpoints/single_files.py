@@ -3,12 +3,13 @@
 import posixpath
 import re
 from abc import abstractmethod
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from typing import ClassVar
 
 from traintender.core.input_tracker import blaming
 from traintender.core.locations import InputFile
-from traintender.domain.checkpoints import Checkpoint, SavedModel
+from traintender.domain.checkpoints import Checkpoint, CheckpointNotes, SavedModel, TrainersChoice
 from traintender.domain.runs import WorkDir
 from traintender.domain.training_settings import TrainingSettings
 from traintender.formats.checkpoints.base import CheckpointFormat, NoModelError, Weights
@@ -20,6 +21,9 @@ _ZIP_START, _ZIP_END, _ZIP_END_SIZE = b"PK\x03\x04", b"PK\x05\x06", 22
 _PICKLE_START = b"\x80"
 _TRAINING_STATE = ("optimizer", "scheduler", "optimizer_states", "lr_schedulers", "loops", "callbacks")
 _COPY_SECONDS = 60  # the times of a copied folder's files lie so close together, in any order
+
+_BEST = re.compile(r"(?<![a-z])best(?![a-z])", re.I)
+_NO_MODEL = re.compile(r"(?<![a-z])(optim[a-z]*|opt|scheduler|scaler|rng)(?![a-z])", re.I)
 
 
 def is_whole_torch_file(file: InputFile) -> bool | None:
@@ -69,6 +73,17 @@ class SingleFileCheckpoints(CheckpointFormat):
         latest = max((one.saved_at or 0 for one in found), default=0)
         recent = [one for one in found if (one.saved_at or 0) > latest - _COPY_SECONDS]
         return max(recent, key=_lateness, default=None)
+
+    def holds_a_model(self, checkpoint: Checkpoint) -> bool:
+        return not _NO_MODEL.search(posixpath.basename(checkpoint.name))
+
+    def chosen_by_trainer(
+        self, checkpoints: Sequence[Checkpoint], notes: Mapping[str, CheckpointNotes], logged_best: int | None
+    ) -> list[TrainersChoice]:
+        """The files that are named the best, the furthest and newest first."""
+        named = [one for one in checkpoints if _BEST.search(posixpath.basename(one.name)) and self.holds_a_model(one)]
+        named.sort(key=lambda one: (one.position or 0, one.saved_at or 0), reverse=True)
+        return [TrainersChoice(one.name) for one in named]
 
 
 class TorchDictionaryCheckpoints(SingleFileCheckpoints):

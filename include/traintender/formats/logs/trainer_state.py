@@ -98,7 +98,7 @@ class _TrainerState:
     validations: dict[int, Metrics]
     closing_row: dict[str, Any]  # the averages that the Trainer logs when it returns
     has_ended: bool
-    best_step: int | None
+    best: BestStep | None
 
     def continues(self, earlier: "_TrainerState") -> bool:
         """Whether the two states are of one training, and this one is at least as far."""
@@ -127,8 +127,8 @@ class _TrainerState:
         if self.planned:
             # The Trainer validates before it saves, so a state never lacks a validation that was due.
             yield Planned(Plan(unit="iter", length=self.planned, validates_at_end=False))
-        if self.best_step is not None:
-            yield BestStep(self.best_step)
+        if self.best:
+            yield self.best
         if runtime := number(self.closing_row.get("train_runtime")):
             yield Runtime(runtime)
         if self.has_ended:
@@ -175,7 +175,8 @@ def _read_state(file: InputFile) -> _TrainerState:
     has_ended = closing_row.get("step") == reached or control.get("should_training_stop") is True
     planned = whole_number(state.get("max_steps")) or None
     stated = hyperparameters_of({key: state.get(key) for key in _STATED})
-    return _TrainerState(reached, planned, losses, rows, stated, validations, closing_row, has_ended, best_step)
+    chosen = None if best_step is None else BestStep(best_step, number(state.get("best_metric")))
+    return _TrainerState(reached, planned, losses, rows, stated, validations, closing_row, has_ended, chosen)
 
 
 def _metrics(row: dict[str, Any]) -> Metrics:
