@@ -10,6 +10,7 @@ from typing import Any
 from traintender.alerts.health import ALERTS, Watcher, failed_dags, read_watchers
 from traintender.alerts.route_files import StoredRoute, read_route
 from traintender.alerts.settings import AlertSettings, Silence
+from traintender.alerts.silences import StoredSilence, read_silences
 from traintender.alerts.state import RouteState
 from traintender.core.findings import Finding, FindingDraft, worst_first
 from traintender.core.jobs import Section
@@ -64,6 +65,7 @@ class FleetStatus:
     watchers: list[Watcher]
     stored_routes: Mapping[str, StoredRoute]
     is_warming_up: bool  # Airflow has just come back, and old heartbeats say nothing yet
+    stored_silences: Sequence[StoredSilence] = ()  # those in force
 
     @classmethod
     def unavailable(cls, now: datetime, reasons: list[Finding]) -> "FleetStatus":
@@ -77,7 +79,14 @@ class FleetStatus:
     @cached_property
     def silences(self) -> dict[str, Silence]:
         """The silence that covers each silenced finding, by the finding's id."""
-        return {one.id: silence for one in self.findings if (silence := self.settings.silence_of(one, self.now))}
+        covering = {one.id: self.settings.silence_of(one, self.now, self.stored_silences) for one in self.findings}
+        return {key: silence for key, silence in covering.items() if silence}
+
+    @property
+    def health_findings(self) -> list[Finding]:
+        """The open findings that no review knows of, since they are about traintender itself."""
+        reviewed = {finding.id for summary in self.summaries.values() for finding in summary.findings}
+        return [finding for finding in self.findings if finding.id not in reviewed]
 
     @cached_property
     def _open(self) -> dict[str, Finding]:
@@ -139,12 +148,17 @@ class FleetStatus:
 def read_fleet_status(
     output: Store, pipelines: Sequence[str], settings: AlertSettings, now: datetime, about_fleet_file: Sequence[Finding]
 ) -> FleetStatus:
-    """Read the summaries, heartbeats and routes. `about_fleet_file` are findings that the output location lacks."""
+    """Read the summaries, heartbeats, routes and silences.
+
+    `about_fleet_file` are findings that the output location lacks.
+    """
     summaries = read_summaries(output, pipelines)
     watchers, heartbeat = read_watchers(output, pipelines, summaries, settings.dead_after, now)
     routes = {name: read_route(output, name) for name in settings.routes}
+    silences, about_silences = read_silences(output, now)
     findings = [
         *about_fleet_file,
+        *about_silences,
         *(finding for summary in summaries.values() for finding in summary.findings),
         *(watcher.finding for watcher in watchers if watcher.finding),
         *(finding for finding in failed_dags(output) if finding.pipeline in (*pipelines, ALERTS)),
@@ -156,7 +170,7 @@ def read_fleet_status(
             findings.append(FindingDraft(AlertFinding.ROUTE_FAILING, message).about(ALERTS, name, None, failure.since))
     is_warming_up = heartbeat is None or now - heartbeat.steady_since <= settings.dead_after
     return FleetStatus(
-        now, settings, list(pipelines), summaries, worst_first(findings), watchers, routes, is_warming_up
+        now, settings, list(pipelines), summaries, worst_first(findings), watchers, routes, is_warming_up, silences
     )
 
 

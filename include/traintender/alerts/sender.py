@@ -7,8 +7,11 @@ from functools import partial
 
 from traintender.alerts.filter_check import record_filter_findings
 from traintender.alerts.fleet_status import FleetStatus
+from traintender.alerts.health import ALERTS
 from traintender.alerts.settings import AlertSettings, Route
+from traintender.alerts.silences import tidy_silences
 from traintender.alerts.state import RouteState
+from traintender.core.changes import record_changes
 from traintender.core.documents import digest
 from traintender.core.errors import BadInputError, UnavailableError
 from traintender.core.findings import Finding
@@ -53,8 +56,15 @@ def send(fleet_status: FleetStatus, output: Store, link: str | None = None, *, a
                 stored.save(output, state)
         if state.failure:
             failing[name] = state.failure.cause
-    record_filter_findings(output, fleet_status.findings)
+    record_health(fleet_status, output)
     return failing
+
+
+def record_health(fleet_status: FleetStatus, output: Store) -> None:
+    """Bring the history up to date with what no review sees: findings about traintender itself, and silences."""
+    record_filter_findings(output, fleet_status.findings)
+    record_changes(output, ALERTS, fleet_status.now, fleet_status.health_findings)
+    tidy_silences(output, fleet_status.now)
 
 
 def send_outage(

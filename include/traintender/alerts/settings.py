@@ -1,6 +1,7 @@
 """The `alerts` section of the fleet file."""
 
 import re
+from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from fnmatch import fnmatchcase
 from typing import Annotated, Self
@@ -86,7 +87,7 @@ class AlertSettings(Settings):
             raise ValueError(f"must be at least {2 * TIMER.seconds // 60}m, or a healthy watcher would count as dead")
         return span
 
-    def silence_of(self, finding: Finding, now: datetime) -> Silence | None:
-        """The longest-lasting silence that covers a finding now, if any does."""
-        fitting = (silence for silence in self.silences if now < silence.until and silence.selects(finding))
+    def silence_of(self, finding: Finding, now: datetime, stored: Iterable[Silence] = ()) -> Silence | None:
+        """The longest-lasting silence that covers a finding now, of the fleet file's and the `stored` ones."""
+        fitting = (one for one in (*self.silences, *stored) if now < one.until and one.selects(finding))
         return max(fitting, key=lambda silence: silence.until, default=None)

@@ -9,6 +9,7 @@ from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any, Generic, Literal, TypeVar
 
+from traintender.core.changes import RunState
 from traintender.core.documents import digest
 from traintender.core.errors import ArchivedError
 from traintender.core.findings import Finding, FindingDraft, FindingKind
@@ -18,7 +19,7 @@ from traintender.core.names import joined, safe_name, safe_path
 from traintender.core.receipts import Facts, Fingerprint, Outcome, Receipt
 from traintender.core.settings import Settings
 from traintender.core.storage.store import Store
-from traintender.core.summaries import read_summary
+from traintender.core.summaries import JobSummary, read_summary
 
 S = TypeVar("S", bound=Settings)
 
@@ -77,6 +78,8 @@ class Pipeline(Generic[S]):
     kinds: type[FindingKind]  # the kinds of finding that are its own
     # Gives the facts that the summary holds of each job, where those are not simply the receipt's.
     describe: Callable[[Sequence["ReviewedJob"]], Iterable[Facts]] | None = None
+    # Says what state a job's run is in, if it can tell, so that the history has each change.
+    state_of: Callable[[JobSummary], RunState | None] | None = None
     # Finds what no single job can see.
     compare: Callable[[Sequence["ReviewedJob"]], Iterable[tuple["ReviewedJob", FindingDraft]]] | None = None
     compare_kinds: Sequence[FindingKind] = ()

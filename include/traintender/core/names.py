@@ -30,6 +30,15 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def length_of_time(seconds: float) -> str:
+    """A length of time in its two largest units: `45 s`, `12 min`, `2 h 5 min`, `3 d`."""
+    if (whole := round(seconds)) < 60:
+        return f"{whole} s"
+    days, hours, minutes = whole // 86400, whole // 3600 % 24, whole // 60 % 60
+    parts = ((days, "d"), (hours, "h")) if days else ((hours, "h"), (minutes, "min"))
+    return " ".join(f"{count:,} {unit}" for count, unit in parts if count)
+
+
 def joined(*names: str | None) -> str:
     """Join the names that are given with slashes, as in `evals/lm/base`."""
     return "/".join(filter(None, names))

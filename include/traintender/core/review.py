@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
+from traintender.core.changes import record_changes
 from traintender.core.findings import EngineFinding, Finding, FindingDraft, FindingKind, keep_since, worst_first
 from traintender.core.jobs import ReviewedJob, Section
 from traintender.core.scan import SOURCE_KINDS, JobStatus, Scan, scan_section
@@ -14,10 +15,17 @@ log = logging.getLogger(__name__)
 
 
 def review(section: Section[Any], now: datetime | None = None, *, reusing: Scan | None = None) -> PipelineSummary:
-    """Mend what a pipeline's jobs share, then write its summary."""
+    """Mend what a pipeline's jobs share, record what has changed, then write its summary."""
     from_tidying = _tidy(section, now or datetime.now(UTC))
     earlier = read_summary(section.output, section.pipeline.name)
-    summary = _summarize(scan_section(section, now=now, reusing=reusing), earlier, from_tidying)
+    scan = scan_section(section, now=now, reusing=reusing)
+    summary = _summarize(scan, earlier, from_tidying)
+    try:
+        _record_history(scan, summary)
+    except OSError as error:  # the findings must still be told, and the next review catches up
+        draft = FindingDraft(EngineFinding.REVIEW_FAULT, f"the history could not be recorded: {error}", "history")
+        fault = keep_since([draft.about(summary.pipeline, "", None, scan.now)], earlier.findings if earlier else [])
+        summary = summary.model_copy(update={"findings": worst_first([*summary.findings, *fault])})
     write_summary(section.output, summary)
     return summary
 
@@ -29,6 +37,20 @@ def is_outdated(scan: Scan) -> bool:
     jobs, findings = (stored.jobs, stored.findings) if stored else ([], [])
     fresh = _summarize(scan, stored, _of_kinds(findings, pipeline.tidy_kinds))
     return (fresh.jobs, fresh.findings) != (jobs, findings)
+
+
+def _record_history(scan: Scan, summary: PipelineSummary) -> None:
+    pipeline = scan.section.pipeline
+    failed = {(job.source, job.run) for job in summary.jobs if job.outcome == "failed"}
+    about_work = {kind.key for kind in (*pipeline.kinds, *EngineFinding) if kind.value.means_undone}
+
+    def is_undecided(finding: Finding) -> bool:
+        """A job that failed or cannot be seen has checked nothing, and only knows why."""
+        job = (finding.source, finding.run)
+        return finding.kind not in about_work and (job in failed or job in scan.hidden or job[0] in scan.unlisted)
+
+    states = filter(None, map(pipeline.state_of, summary.jobs)) if pipeline.state_of else ()
+    record_changes(scan.section.output, pipeline.name, scan.now, summary.findings, states, is_undecided=is_undecided)
 
 
 def _tidy(section: Section[Any], now: datetime) -> list[Finding]:

@@ -40,7 +40,8 @@ class UnknownKeyError(ValueError):
         self.key = key
 
 
-def _duration(given: object) -> timedelta:
+def parse_duration(given: object) -> timedelta:
+    """Read a length of time such as `2h`. Raises ValueError for anything else."""
     if isinstance(given, timedelta):
         return given
     if str(given) == "0":
@@ -72,7 +73,7 @@ def _placeholders(path: str) -> str:
     return path
 
 
-Duration = Annotated[timedelta, BeforeValidator(_duration)]
+Duration = Annotated[timedelta, BeforeValidator(parse_duration)]
 Period = Annotated[Duration, Field(gt=timedelta())]
 Text = Annotated[str, Field(min_length=1)]
 Location = Annotated[Text, AfterValidator(_location), AfterValidator(_fixed)]

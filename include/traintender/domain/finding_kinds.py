@@ -205,6 +205,9 @@ class AlertFinding(FindingKind):
         "critical",
         "Restore or delete the file that the message names. If a later release wrote it, upgrade traintender.",
     )
+    SILENCE_UNREADABLE = KindDetails(
+        "Silence unreadable", "warning", "Delete the file that the message names, and set the silence again."
+    )
 
 
 class FleetFinding(FindingKind):

@@ -3,9 +3,11 @@
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
+from traintender.core.changes import RunState
 from traintender.core.input_tracker import InputTracker
 from traintender.core.jobs import FoundJob, Pipeline, Result, ReviewedJob, Source, Work
 from traintender.core.storage.store import Store
+from traintender.core.summaries import JobSummary
 from traintender.domain.finding_kinds import TrainingFinding
 from traintender.domain.reports.trainings import TrainingFacts, TrainingReport
 from traintender.domain.runs import WorkDir
@@ -33,6 +35,15 @@ def describe(runs: Sequence[ReviewedJob]) -> Iterator[TrainingFacts]:
         yield facts.model_copy(update={"address": address, "linked": [one.link for one in results] or None})
 
 
+def state_of(job: JobSummary) -> RunState | None:
+    """A run's state for the history. One whose job failed has none, and so keeps its last."""
+    facts = TrainingFacts.model_validate(job.facts)
+    if facts.state is None:
+        return None
+    message = f"{job.headline}: {facts.cause.replace('_', ' ')}" if facts.cause else job.headline
+    return RunState(job.source, job.run, facts.state, message, facts.model_dump(include={"cause", "reached", "unit"}))
+
+
 def fresh_report(
     work_dir: WorkDir, settings: TrainingSettings, tracker: InputTracker, now: datetime, job_folder: Store | None = None
 ) -> TrainingReport:
@@ -58,6 +69,7 @@ TRAININGS = Pipeline(
     do,
     TrainingFinding,
     describe=describe,
+    state_of=state_of,
     compare=find_lagging_evals,
     compare_kinds=(TrainingFinding.EVALS_LAGGING,),
     revision=1,
