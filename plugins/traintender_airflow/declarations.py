@@ -12,13 +12,16 @@ class DagDeclaration:
     jobs_are: str = "runs"  # what its page calls them
     jobs_at_first: int = 1  # how many its page shows until the user chooses
     overlays: bool = False  # the chosen jobs share charts, each in a colour of its own
+    compares_sources: bool = False  # its page starts with jobs of any source; mostly, sources measure different things
 
 
 # By pipeline, in the dashboard's order. `alerts` has a DAG, but no jobs and no page.
 DAGS = {
     "trainings": DagDeclaration("monitor_trainings", "Trainings", jobs_at_first=5, overlays=True),
     "evals": DagDeclaration("aggregate_evals", "Evals", jobs_at_first=5, overlays=True),
-    "io_benchmarks": DagDeclaration("summarize_io_benchmarks", "IO benchmarks", jobs_are="systems"),
+    "io_benchmarks": DagDeclaration(
+        "summarize_io_benchmarks", "IO benchmarks", jobs_are="systems", jobs_at_first=8, compares_sources=True
+    ),
     "responses": DagDeclaration("measure_responses", "Responses"),
     "publish": DagDeclaration("publish_checkpoints", "Models", jobs_at_first=5),
     "mixtures": DagDeclaration("generate_mixtures", "Mixtures", jobs_are="studies"),

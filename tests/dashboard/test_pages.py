@@ -144,7 +144,7 @@ def test_losses_and_benchmarks_are_drawn_from_their_reports(fleet, open_context)
     assert (hung["x"], hung["y"], done["x"]) == ([50], [0.75], [50, 100, 150, 200])
     page = Page(pipeline_page(open_context(), "io_benchmarks", [], {}))
     assert [trace["x"] for trace in page.plots[0]["data"]] == [[90], [], [80]]
-    assert "unet3d, 2 accelerators failed 1 20 2,800 80" in page.text
+    assert "unet3d, 2 accelerators failed -10 1 20 2,800 80" in page.text
 
 
 def test_setups_of_a_sweep_are_named_by_what_differs(fleet, open_context):
@@ -260,3 +260,19 @@ def test_nothing_but_outputs_is_served(shop, path):
     assert output_file(folder, "lm/ok.json") == (b"2", "application/json")
     with pytest.raises(FileNotFoundError):
         output_file(folder, path.format(root=shop.root))
+
+
+@pytest.mark.parametrize(
+    ("files", "runs"),
+    [
+        (["a/r_1.json", "70m_step83000.json", "notes.json"], ["a"]),
+        (["a/r_1.json", "olmo.csv", "olmo_agg.json"], ["a", "olmo.csv", "olmo_agg.json"]),  # each holds a whole run
+        (["a_1.json", "b_1.json"], ["a_1.json", "b_1.json"]),
+    ],
+)
+def test_a_file_beside_the_runs_folders_is_no_run(shop, files, runs):
+    shop.configure(evals={"lm": {"path": "evals/{run}"}}, io_benchmarks={"io": {"path": "io/{run}"}})
+    shop.put_all("evals", dict.fromkeys(files, "{}"))
+    shop.put_all("io", {"nfs/run1/summary.json": "{}", "summary.json": "{}"})
+    assert sorted(shop.states("evals")) == [f"lm/{run}" for run in runs]
+    assert list(shop.states("io_benchmarks")) == ["io/nfs"]

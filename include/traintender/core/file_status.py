@@ -114,8 +114,10 @@ def unmatched(scan: Scan, near: str = "") -> Iterator[FileStatus]:
                 continue
             if is_leftover(entry.path):
                 reason = "its name or folder is hidden or temporary"
-            elif not pattern.match(entry.path):
+            elif not (match := pattern.match(entry.path)):
                 reason = f"it does not fit the source's path, {path}"
+            elif InputFile(store, entry, match).is_named_as_run:
+                reason = "it lies beside the runs' folders, and in none of them"
             else:
                 reason = f"it is not among the {section.pipeline.looks_for} of any run"
             yield FileStatus(section.pipeline.name, source, None, None, address, "unmatched", reason)

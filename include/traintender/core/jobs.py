@@ -256,6 +256,14 @@ class Work(InputTracker, Generic[S]):
         return path in self._intact
 
 
+def without_strays(files: Iterable[InputFile], whole_runs: tuple[str, ...] = ()) -> list[InputFile]:
+    """Leave out the files that lie beside the runs' folders, but not those with an ending that marks a whole run."""
+    every = list(files)
+    if all(file.is_named_as_run for file in every):
+        return every
+    return [file for file in every if not file.is_named_as_run or file.name.lower().endswith(whole_runs)]
+
+
 def by_run(files: Iterable[InputFile], needs: Sequence[InputFile] = ()) -> list[FoundJob]:
     """One job for each value of `{run}`, or one in all where the path has none."""
     runs: dict[str | None, list[InputFile]] = defaultdict(list)

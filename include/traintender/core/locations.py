@@ -42,6 +42,11 @@ class InputFile:
         return posixpath.basename(self.path)
 
     @property
+    def is_named_as_run(self) -> bool:
+        """Whether `{run}` took its whole name, as `evals/{run}` does of a file that lies beside the runs' folders."""
+        return self.match.run == self.name and not self.match.inner
+
+    @property
     def address(self) -> str:
         return self.store.address_of(self.path)
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from traintender.core.findings import FindingDraft
-from traintender.core.jobs import FoundJob, Pipeline, Result, ReviewedJob, Source, Work, by_run
+from traintender.core.jobs import FoundJob, Pipeline, Result, ReviewedJob, Source, Work, by_run, without_strays
 from traintender.domain.finding_kinds import EvalFinding
 from traintender.domain.reports.evals import LAST_STEPS, EvalFacts
 from traintender.evals.aggregate import aggregate
@@ -16,7 +16,8 @@ from traintender.evals.twins import TwinFacts, find_twins, signatures
 
 def find(source: Source[EvalSettings]) -> list[FoundJob]:
     """Find one job for each run that has result files."""
-    return by_run(file for file in source.locations.files(source.settings.path) if file.path.lower().endswith(SUFFIXES))
+    files = (file for file in source.locations.files(source.settings.path) if file.path.lower().endswith(SUFFIXES))
+    return by_run(without_strays(files, whole_runs=(".csv", "_agg.json")))
 
 
 def do(work: Work[EvalSettings]) -> Result:

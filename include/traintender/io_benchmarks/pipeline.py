@@ -1,6 +1,6 @@
 """One job for each storage system's benchmark results."""
 
-from traintender.core.jobs import FoundJob, Pipeline, Result, Source, Work, by_run
+from traintender.core.jobs import FoundJob, Pipeline, Result, Source, Work, by_run, without_strays
 from traintender.core.tables import encode_csv
 from traintender.domain.finding_kinds import BenchmarkFinding
 from traintender.domain.reports.io_benchmarks import BenchmarkReport
@@ -11,7 +11,7 @@ from traintender.io_benchmarks.settings import BenchmarkSettings
 
 def find(source: Source[BenchmarkSettings]) -> list[FoundJob]:
     """Find one job for each storage system that has DLIO's files."""
-    return by_run(filter(is_dlio_file, source.locations.files(source.settings.path)))
+    return by_run(without_strays(filter(is_dlio_file, source.locations.files(source.settings.path))))
 
 
 def do(work: Work[BenchmarkSettings]) -> Result:

@@ -10,6 +10,7 @@ from airflow.models import DagModel
 from fastapi import Depends, FastAPI, HTTPException, Query, Request, Response
 from fastapi.responses import FileResponse, HTMLResponse
 from prometheus_client import CONTENT_TYPE_LATEST
+from starlette.exceptions import HTTPException as AnyRefusal  # FastAPI's, and that of a path without a route
 
 from traintender.fleet import PIPELINES
 from traintender_airflow.dashboard.data import output_file
@@ -18,6 +19,7 @@ from traintender_airflow.dashboard.fleet_page import fleet_page
 from traintender_airflow.dashboard.metrics import metrics_text
 from traintender_airflow.dashboard.page_context import PageContext, Rights, page_context
 from traintender_airflow.dashboard.pipeline_page import pipeline_page
+from traintender_airflow.dashboard.refusals import answer_refusal
 from traintender_airflow.dashboard.rendering import STATIC
 from traintender_airflow.declarations import DAGS
 
@@ -31,7 +33,7 @@ _HEADERS = {
     "Cache-Control": "no-store",
 }
 
-app = FastAPI(openapi_url=None, dependencies=[Depends(get_user)])
+app = FastAPI(openapi_url=None, dependencies=[Depends(get_user)], exception_handlers={AnyRefusal: answer_refusal})
 
 
 def _context(user: GetUserDep) -> PageContext:

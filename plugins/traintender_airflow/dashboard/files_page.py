@@ -1,17 +1,20 @@
 """The page that answers "why was my file not processed?". It lists the sources, and opens none of their files."""
 
-import os
+import posixpath
+import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from typing import get_args
+from collections.abc import Iterator, Mapping, Sequence
 
-from traintender.core.file_status import FileState, FileStatus, file_statuses, unmatched
+from traintender.core.file_status import FileStatus, file_statuses, unmatched
 from traintender.core.scan import Scan, scan_section
 from traintender_airflow.dashboard.page_context import PageContext
 from traintender_airflow.dashboard.rendering import render
 
 _MOST_FILES = 200
-_WORDS: dict[FileState, tuple[str, str]] = {
+_FOLLOWED = "followed"  # stands in for the verdict "pending" on a log that has only grown
+_NOT_HELD_UP = ("processed", "waiting", _FOLLOWED)
+# By verdict, with those that need a person first.
+_WORDS = {
     "refused": ("Refused by the gate", "critical"),
     "unreadable": ("Unreadable", "critical"),
     "failed": ("Its job failed", "critical"),
@@ -21,6 +24,7 @@ _WORDS: dict[FileState, tuple[str, str]] = {
     "pending": ("Queued", "info"),
     "waiting": ("Not needed yet", "quiet"),
     "unmatched": ("Not matched", "quiet"),
+    _FOLLOWED: ("Followed", "good"),
     "processed": ("Processed", "good"),
 }
 
@@ -36,21 +40,23 @@ def files_page(context: PageContext, query: Mapping[str, str]) -> str:
             problems.append(str(error))
     found = _search(scans, text, everywhere=bool(text) or verdict == "unmatched")
     found = [file_status for file_status in found if query.get("job", file_status.job) == file_status.job]
-    counts = Counter(file_status.verdict for file_status in found)
+    followed = {key for scan in scans for key in _followed(scan)}
+    rows = [(one, _FOLLOWED if (one.pipeline, one.job, one.address) in followed else one.verdict) for one in found]
+    counts = Counter(judged for _, judged in rows)
     if verdict:
-        found = [file_status for file_status in found if file_status.verdict == verdict]
+        rows = [(one, judged) for one, judged in rows if judged == verdict]
     elif not text:
-        found = [file_status for file_status in found if file_status.verdict not in ("processed", "waiting")]
-    order = get_args(FileState)
-    found.sort(key=lambda file_status: (order.index(file_status.verdict), file_status.address))
+        rows = [(one, judged) for one, judged in rows if judged not in _NOT_HELD_UP]
+    order = list(_WORDS)
+    rows.sort(key=lambda row: (order.index(row[1]), row[0].address))
     return render(
         "files.html",
         context,
         "files",
         query=query,
         text=text,
-        file_statuses=found[:_MOST_FILES],
-        total=len(found),
+        rows=rows[:_MOST_FILES],
+        total=len(rows),
         counts=counts,
         words=_WORDS,
         source_findings=[finding for scan in scans for finding in scan.findings],
@@ -58,10 +64,26 @@ def files_page(context: PageContext, query: Mapping[str, str]) -> str:
     )
 
 
+def _followed(scan: Scan) -> Iterator[tuple[str, str, str]]:
+    """The pipeline, job and address of each live log.
+
+    Its job is pending nearly all the time, since it is read while it is written. That holds nothing up.
+    """
+    if scan.section.pipeline.settles != "none":
+        return
+    for status in scan.statuses:
+        receipt, job = status.receipt, status.job
+        if status.state == "pending" and receipt and receipt.outcome == "done":
+            read = set(receipt.inputs) - {one.path for one in receipt.left_out}
+            for file in job.found.files:
+                if file.path in read and file.entry.changed > receipt.newest_input:
+                    yield scan.section.pipeline.name, job.name, file.address
+
+
 def _search(scans: Sequence[Scan], text: str, *, everywhere: bool) -> list[FileStatus]:
     """The files whose address fits the text. `everywhere` adds those that no job has.
 
-    For a whole address, that lists only the folders on its way.
+    For a whole address, or a path from the fleet file's folder, that lists only the folders on its way.
     """
     known = [file_status for scan in scans for file_status in file_statuses(scan)]
     claimed = {file_status.address for file_status in known}
@@ -75,10 +97,13 @@ def _search(scans: Sequence[Scan], text: str, *, everywhere: bool) -> list[FileS
         }
         return [*known, *strays.values()]
 
-    if text.startswith(("/", "s3://")):
-        address = os.path.realpath(text) if text.startswith("/") else text  # as a source's own, with links resolved
+    if scans and text.startswith(("/", "./", "../", "~/", "s3://")):
+        # As a source's own path, with links resolved.
+        address = text if text.startswith("s3://") else scans[0].section.locations.store(text).address
         if found := [file_status for file_status in with_strays(address) if file_status.address.startswith(address)]:
             return found
+    if "/" in text and "://" not in text:  # it may have been copied in any folder
+        text = re.sub(r"^(\.\./)+", "", posixpath.normpath(text)) + ("/" if text.endswith("/") else "")
     return [
         file_status
         for file_status in (with_strays("") if everywhere else known)

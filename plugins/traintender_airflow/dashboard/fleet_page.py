@@ -13,29 +13,44 @@ from traintender_airflow.declarations import DAGS
 
 _MOST = {"findings": 10, "trainings": 200, "others": 12}  # until the user asks for all
 _MOST_MODELS = 5
+_FILTER_KEYS = ("q", "pipeline", "severity", "state", "kind", "source", "run")
+# The states that each value of the filter `state` stands for.
+_STATE_CHOICES = {"troubled": ("crashed", "stalled", "diverged")} | {state: (state,) for state in STATES}
 
 _JobKey = tuple[str, str, str | None]  # pipeline, source and run
 
 
 def fleet_page(context: PageContext, query: Mapping[str, str]) -> str:
+    """Render the first page. Each tile and chip counts by the rule of the filter that it links to."""
     fleet_status, words = context.fleet_status, query.get("q", "").casefold().split()
-    severity, state, pipeline = (query.get(key, "") for key in ("severity", "state", "pipeline"))
+    chosen = {key: query[key] for key in _FILTER_KEYS if query.get(key)}
     trainings = fleet_status.trainings
     states = {("trainings", one.job.source, one.job.run): one.state for one in trainings}
     worst = {_job_key(one): one.severity for one in reversed(fleet_status.findings)}
-    severe = {_job_key(one) for one in fleet_status.findings if one.severity == severity}
+
+    def severity_of(finding: Finding) -> str:
+        return "silenced" if finding.id in fleet_status.silences else finding.severity
+
+    candidates = [
+        one
+        for one in fleet_status.findings
+        if chosen.get("severity") in (None, severity_of(one)) and chosen.get("kind") in (None, one.kind)
+    ]
+    concerned = {_job_key(one) for one in candidates}
 
     def fits(key: _JobKey, *texts: str) -> bool:
         text = " ".join((joined(*key), *texts)).casefold()
-        chosen = pipeline in ("", key[0]) and state in ("", states.get(key)) and (not severity or key in severe)
-        return chosen and all(word in text for word in words)
+        return (
+            all(chosen.get(name, part) == part for name, part in zip(("pipeline", "source", "run"), key, strict=True))
+            and ("state" not in chosen or states.get(key) in _STATE_CHOICES.get(chosen["state"], ()))
+            and (key in concerned or not chosen.keys() & {"severity", "kind"})
+            and all(word in text for word in words)
+        )
 
     findings = [
-        one
-        for one in sorted(fleet_status.findings, key=lambda one: one.id in fleet_status.silences)
-        if severity in ("", one.severity)
-        and fits(_job_key(one), one.kind, details_of(one.kind).title, one.message, one.id)
+        one for one in candidates if fits(_job_key(one), one.kind, details_of(one.kind).title, one.message, one.id)
     ]
+    findings.sort(key=lambda one: (one.id in fleet_status.silences, RANK[one.severity], -one.since.timestamp()))
     others = [
         (name, job, worst.get((name, job.source, job.run)))
         for name in DAGS
@@ -48,17 +63,18 @@ def fleet_page(context: PageContext, query: Mapping[str, str]) -> str:
         context,
         "",
         query=query,
-        is_filtered=bool(words or severity or state or pipeline),
+        chosen=chosen,
         most=dict.fromkeys(_MOST) if query.get("all") else _MOST,
-        severities=Counter(one.severity for one in fleet_status.findings if one.id not in fleet_status.silences),
+        severities=Counter(map(severity_of, fleet_status.findings)),
         states=Counter(states.values()),
+        troubled=sum(state in _STATE_CHOICES["troubled"] for state in states.values()),
         sources=len({one.job.source for one in trainings}),
         findings=findings,
         trainings=[one for one in trainings if fits(("trainings", one.job.source, one.job.run), one.state)],
         others=sorted(others, key=lambda row: RANK[row[2]] if row[2] else len(RANK)),
         models=[one for one in fleet_status.models if fits(("publish", one.job.source, one.job.run))][:_MOST_MODELS],
         watchers=sorted(fleet_status.watchers, key=lambda one: list(DAGS).index(one.pipeline)),
-        choices={"severity": list(RANK), "state": STATES},
+        choices={"severity": [*RANK, "silenced"], "state": list(_STATE_CHOICES)},
     )
 
 

@@ -26,10 +26,11 @@ class ReportedJob(Generic[R]):
     job: JobSummary
     report: R
     colour: str
+    has_namesake: bool = False  # in another source
 
     @property
     def name(self) -> str:
-        return self.job.title
+        return self.job.label if self.has_namesake else self.job.title
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """A pipeline's page: a choice of its jobs, what they found, and the panels of its view."""
 
 import logging
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -22,7 +23,7 @@ from traintender_airflow.dashboard.data import output_file
 from traintender_airflow.dashboard.page_context import PageContext
 from traintender_airflow.dashboard.panels import COLOURS, ReportedJob, View
 from traintender_airflow.dashboard.rendering import render
-from traintender_airflow.declarations import DAGS
+from traintender_airflow.declarations import DAGS, DagDeclaration
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +40,14 @@ class _ChosenJob:
     left_out: int = 0
     report: Report | None = None
     problem: str | None = None
+    has_unreadable_files: bool = False
+
+    @property
+    def trouble(self) -> str:
+        """What is wrong with its result, in words that follow an attempt to run it again. Empty if nothing is."""
+        if self.job.outcome == "failed":
+            return "Still failing"
+        return "Still unreadable" if self.has_unreadable_files else ""
 
 
 def pipeline_page(context: PageContext, pipeline: str, wanted: Sequence[str], query: Mapping[str, str]) -> str:
@@ -50,14 +59,15 @@ def pipeline_page(context: PageContext, pipeline: str, wanted: Sequence[str], qu
         if finding.pipeline == pipeline:
             findings.setdefault((finding.source, finding.run), []).append(finding)
     jobs = _worst_first(fleet_status, pipeline, findings)
-    slots = _slots(jobs, wanted, declared.jobs_at_first)
+    slots = _slots(jobs, wanted, declared)
     chosen = [job for job in jobs if job.folder in slots]
     opened: list[_ChosenJob] = []
     if context.fleet:
         folder = context.fleet.output.at(pipeline)
         with ThreadPoolExecutor(MOST_JOBS) as pool:
             opened = list(pool.map(lambda job: _load_job(folder, job, COLOURS[slots[job.folder]], view), chosen))
-    shown = [ReportedJob(one.job, one.report, one.colour) for one in opened if one.report]
+    titles = Counter(job.title for job in jobs)
+    shown = [ReportedJob(one.job, one.report, one.colour, titles[one.job.title] > 1) for one in opened if one.report]
     shown_runs = {(job.source, job.run) for job in jobs}
     return render(
         "pipeline.html",
@@ -77,7 +87,7 @@ def pipeline_page(context: PageContext, pipeline: str, wanted: Sequence[str], qu
     )
 
 
-def _slots(jobs: Sequence[JobSummary], wanted: Sequence[str], at_first: int) -> dict[str, int]:
+def _slots(jobs: Sequence[JobSummary], wanted: Sequence[str], declared: DagDeclaration) -> dict[str, int]:
     """The number of each chosen job's colour, by its folder.
 
     It is the job's place among those `wanted`, where a job that was unticked leaves an empty one.
@@ -89,9 +99,8 @@ def _slots(jobs: Sequence[JobSummary], wanted: Sequence[str], at_first: int) -> 
         places = [folder for folder in dict.fromkeys(wanted) if folder in known]
     if slots := {folder: slot for slot, folder in enumerate(places[:MOST_JOBS]) if folder in known}:
         return slots
-    # Runs of different sources seldom measure the same thing.
-    worst = [job.folder for job in jobs if job.source == jobs[0].source][:at_first]
-    return {folder: slot for slot, folder in enumerate(sorted(worst))}
+    alike = [job.folder for job in jobs if declared.compares_sources or job.source == jobs[0].source]
+    return {folder: slot for slot, folder in enumerate(sorted(alike[: declared.jobs_at_first]))}
 
 
 def _worst_first(
@@ -116,6 +125,7 @@ def _load_job(folder: Store, job: JobSummary, colour: str, view: View[Any]) -> _
         receipt = _read(Receipt, folder, f"{job.folder}/{RECEIPT}")
         opened.files = [*(path for path in receipt.outputs if "/" not in path), RECEIPT]
         opened.left_out = len(receipt.left_out)
+        opened.has_unreadable_files = any(one.unreadable for one in receipt.left_out)
         report = _read(view.report, folder, f"{job.folder}/{view.report.file_name(job.title)}")
         # One that cannot be drawn must not take the page with it.
         list(view.panels([ReportedJob(job, report, colour)], {}))

@@ -1,10 +1,13 @@
 """Fills in the templates. Everything is escaped, and no template turns that off."""
 
+import base64
+import hashlib
 from importlib.metadata import distribution
 from pathlib import Path
 from urllib.parse import urlencode
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
 
 from traintender.core.findings import Finding
 from traintender.core.names import counted
@@ -20,6 +23,8 @@ STATIC = {
     **{file.name: file for file in (_HERE / "static").iterdir()},
     "plotly.js": Path(str(distribution("plotly").locate_file("plotly/package_data/plotly.min.js"))),
 }
+_SIGN_IN_SCRIPT = STATIC["sign-in.js"].read_text()
+SIGN_IN_SCRIPT_HASH = f"sha256-{base64.b64encode(hashlib.sha256(_SIGN_IN_SCRIPT.encode()).digest()).decode()}"
 
 
 def _static(name: str) -> str:
@@ -64,6 +69,12 @@ _TEMPLATES.globals.update(
     runs_api=_runs_api,
     DAGS=DAGS,
 )
+
+
+def render_refusal(reason: str, *, login: str = "", wanted: str = "") -> str:
+    """Fill in the page that says why a request is refused. Given the login's address, it leads there and on."""
+    template = _TEMPLATES.get_template("refusal.html")
+    return template.render(reason=reason, login=login, wanted=wanted, script=Markup(_SIGN_IN_SCRIPT))
 
 
 def render(template: str, context: PageContext, here: str, **values: object) -> str:

@@ -5,7 +5,7 @@
 "use strict";
 {
   const DEFAULT_HEIGHT = 240;
-  const LEGEND = { rowHeight: 19, swatchWidth: 46, letterWidth: 6.2 }; // pixels, as Plotly lays it out
+  const LEGEND = { rowHeight: 19, swatchWidth: 46, letterWidth: 6.4 }; // pixels, as Plotly lays it out
   const BUTTONS = [["zoom2d", "pan2d", "resetScale2d", "toImage"]];
   const drawn = new Map(); // what each watched box shows
   const inView = new Set();
@@ -20,12 +20,36 @@
     }));
   }
 
+  // Plotly cuts off what does not fit. Its texts are markup, in which an entity is one letter.
+  const lettersOf = (text) => String(text).match(/&#?\w+;|./gsu) ?? [];
+
+  function wrapped(text, pixels, mostLines = Infinity) {
+    const [letters, perLine] = [lettersOf(text), Math.max(Math.floor(pixels / LEGEND.letterWidth), 8)];
+    if (letters.length > mostLines * perLine) letters.splice(perLine - 1, letters.length - mostLines * perLine + 1, "…");
+    const lines = [];
+    while (letters.length) {
+      const gap = letters.lastIndexOf(" ", perLine);
+      const breaksAtGap = letters.length > perLine && gap > perLine / 2 && letters.length - gap <= perLine;
+      lines.push(letters.splice(0, breaksAtGap ? gap + 1 : perLine).join(""));
+    }
+    return lines.join("<br>");
+  }
+
+  function fitNames(traces, layout, width) {
+    for (const trace of traces.filter((trace) => trace.showlegend && trace.name)) {
+      trace.legendgroup ??= trace.name;
+      trace.name = wrapped(trace.name, width - LEGEND.swatchWidth);
+    }
+    layout.yaxis.ticktext &&= layout.yaxis.ticktext.map((text) => wrapped(text, 0.42 * width, 2));
+  }
+
   // A chart grows by its legend, which would otherwise leave a small one no room for its curves.
   function legendHeight(traces, width) {
-    const lengths = traces.filter((trace) => trace.showlegend).map((trace) => trace.name.length);
-    const widths = lengths.map((length) => LEGEND.swatchWidth + LEGEND.letterWidth * length);
-    if (widths.reduce((sum, one) => sum + one, 0) <= width) return widths.length ? LEGEND.rowHeight : 0;
-    return LEGEND.rowHeight * Math.ceil(widths.length / Math.max(Math.floor(width / Math.max(...widths)), 1));
+    const names = traces.filter((trace) => trace.showlegend && trace.name).map((trace) => trace.name.split("<br>"));
+    const widths = names.map(([first]) => LEGEND.swatchWidth + LEGEND.letterWidth * lettersOf(first).length);
+    const fitsOneRow = widths.reduce((sum, one) => sum + one, 0) <= width;
+    const columns = Math.max(fitsOneRow ? names.length : Math.floor(width / Math.max(...widths)), 1);
+    return LEGEND.rowHeight * Math.ceil(names.flat().length / columns);
   }
 
   function themed(layout) {
@@ -51,7 +75,7 @@
       paper_bgcolor: card,
       plot_bgcolor: card,
       ...layout,
-      legend: { orientation: "h", xref: "container", x: 0, yref: "container", y: 0, yanchor: "bottom", traceorder: "normal", ...layout.legend },
+      legend: { orientation: "h", xref: "container", x: 0, yref: "container", y: 0, yanchor: "bottom", traceorder: "normal", maxheight: 0.7, ...layout.legend },
       ...Object.fromEntries(axes.map(([key, own]) => [key, axis(own)])),
     };
   }
@@ -63,7 +87,8 @@
     drawn.set(box, state);
     const figure = JSON.parse(box.dataset.plot);
     const [traces, layout] = [withHiddenKept(figure.data, box.data), themed(figure.layout)];
-    const height = (layout.height ?? DEFAULT_HEIGHT) + (layout.showlegend ? legendHeight(traces, width - 20) : 0);
+    fitNames(traces, layout, width - 10);
+    const height = (layout.height ?? DEFAULT_HEIGHT) + (layout.showlegend ? legendHeight(traces, width - 10) : 0);
     box.style.height = `${height}px`;
     Plotly.react(box, traces, { ...layout, width, height }, { displaylogo: false, showTips: false, modeBarButtons: BUTTONS });
   }

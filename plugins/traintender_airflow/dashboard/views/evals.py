@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
+from traintender.core.names import counted
 from traintender.domain.reports.evals import EvalReport, stderr_of
 from traintender_airflow.dashboard.panels import (
     GREY,
@@ -22,12 +23,14 @@ from traintender_airflow.dashboard.panels import (
 
 _MOST_TASKS = 24
 _LARGE_SUITE = 5
+_DASHES = ("solid", "dash", "dot", "dashdot")
 _FLAGS = {"eval_drop": "drop", "eval_decline": "decline", "eval_jump": "jump"}
 
 
 def panels(runs: Sequence[ReportedJob[EvalReport]], query: Mapping[str, str]) -> Iterator[Panel]:
     """The panel of the chosen runs' curves, with the flagged tasks first."""
-    has_tokens = all(any(count is not None for count in run.report.tokens) for run in runs)
+    without_tokens = [run.name for run in runs if all(count is None for count in run.report.tokens)]
+    has_tokens = len(without_tokens) < len(runs)
     by_tokens = has_tokens and query.get("x") == "tokens"
     metrics = {metric for run in runs for by_metric in run.report.results.values() for metric in by_metric}
     wanted = query.get("metric", "")
@@ -37,6 +40,13 @@ def panels(runs: Sequence[ReportedJob[EvalReport]], query: Mapping[str, str]) ->
         for task, metric in list(tasks.items())[: None if query.get("all") else _MOST_TASKS]
     ]
     note = "Bands are one standard error. Red rings mark flagged checkpoints, and grey ones those that recovered."
+    if without_tokens:
+        note += (
+            f" {', '.join(without_tokens)} cannot be drawn by tokens: no file states them, and the source lacks"
+            " batch_size and sequence_length."
+        )
+    if unlike := [task for task in tasks if len(_shots(runs, task)) > 1]:
+        note += f" The runs differ in the number of shots on {counted(len(unlike), 'task')}, as the legends say."
     controls = [
         QueryControl("task", "Filter tasks"),
         QueryControl(
@@ -67,6 +77,23 @@ def _metric(runs: Sequence[ReportedJob[EvalReport]], task: str, wanted: str) -> 
     return next(iter(watched + known), None)
 
 
+def _shots(runs: Sequence[ReportedJob[EvalReport]], task: str) -> list[int | None]:
+    """The numbers of shots with which the runs were scored on a task, fewest first. None stands for an unknown one."""
+    numbers = {run.report.shots.get(task) for run in runs if task in run.report.results}
+    return sorted(numbers, key=lambda shots: (shots is None, shots))
+
+
+def _curve(
+    run: ReportedJob[EvalReport], task: str, x: Sequence[float], y: Sequence[float], all_shots: Sequence[int | None]
+) -> Trace:
+    """A run's curve. Scores with different numbers of shots do not compare, so their names and dashes tell."""
+    curve, shots = line(run.name, x, y, run.colour), run.report.shots.get(task)
+    if len(all_shots) > 1:
+        curve["name"] += " (shots unknown)" if shots is None else f" ({shots}-shot)"
+        curve["line"]["dash"] = _DASHES[all_shots.index(shots) % len(_DASHES)]
+    return curve
+
+
 def _traces(runs: Sequence[ReportedJob[EvalReport]], task: str, metric: str, by_tokens: bool) -> list[Trace]:
     bands, lines, rings = [], [], []
     for run in runs:
@@ -78,7 +105,7 @@ def _traces(runs: Sequence[ReportedJob[EvalReport]], task: str, metric: str, by_
         if not points:
             continue
         xs, ys, errors = zip(*points.values(), strict=True)
-        lines.append(line(run.name, xs, ys, run.colour))
+        lines.append(_curve(run, task, xs, ys, _shots(runs, task)))
         if any(errors):
             bands.append(band(run.name, xs, ys, [error or 0 for error in errors], run.colour))
         for anomaly in run.report.findings:

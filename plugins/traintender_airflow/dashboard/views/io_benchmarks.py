@@ -28,6 +28,7 @@ S = TypeVar("S", bound=TrainingSetupFigures | CheckpointSetupFigures)
 _VERDICTS = {True: Cell("passed", "good"), False: Cell("failed", "critical"), None: Cell("no threshold", "quiet")}
 _TRAINING: dict[str, Callable[[TrainingSetupFigures], Value]] = {
     "Verdict": lambda setup: _VERDICTS[setup.passed],
+    "Margin": lambda setup: setup.au_margin_percent,
     "Runs": lambda setup: setup.runs,
     "Samples/s": lambda setup: setup.samples_per_second,
     "MiB/s": lambda setup: setup.mib_per_second,
@@ -46,7 +47,11 @@ _CHECKPOINTING: dict[str, Callable[[CheckpointSetupFigures], Value]] = {
 
 
 def panels(systems: Sequence[ReportedJob[BenchmarkReport]], query: Mapping[str, str]) -> Iterator[Panel]:
-    """A panel of each system's training setups, and one of its checkpointing setups."""
+    """Tables across the systems, and then panels of each one's training and checkpointing setups."""
+    if len(systems) > 1:
+        yield from _across("Systems compared", {one.name: one.report.setups for one in systems}, _TRAINING)
+        checkpoints = {one.name: one.report.checkpoint_setups for one in systems}
+        yield from _across("Checkpointing compared", checkpoints, _CHECKPOINTING)
     for system in systems:
         training, checkpointing = _named(system.report.setups), _named(system.report.checkpoint_setups)
         if training:
@@ -57,6 +62,19 @@ def panels(systems: Sequence[ReportedJob[BenchmarkReport]], query: Mapping[str, 
             yield Panel(system.job.label, "No benchmark run has finished yet.")
 
 
+def _across(
+    title: str, by_system: Mapping[str, Sequence[S]], columns: Mapping[str, Callable[[S], Value]]
+) -> Iterator[Panel]:
+    """The panel of all the systems' setups, if they have any, with like setups side by side."""
+    every = [(name, system, setup) for system, setups in by_system.items() for name, setup in _named(setups).items()]
+    every.sort(key=lambda row: (row[2].workload or "", row[2].accelerators or 0, row[1], row[0]))
+    rows: list[list[Value]] = []
+    for name, system, setup in every:
+        rows.append([name, system, *(cell(setup) for cell in columns.values())])
+    if rows:
+        yield Panel(title, table=PanelTable(["Setup", "System", *columns], rows))
+
+
 def _training_panel(system: str, setups: Mapping[str, TrainingSetupFigures]) -> Panel:
     utilisation = _over_time(setups, lambda setup: [run.au_percent for run in setup.history], "AU, %")
     throughput = _over_time(setups, lambda setup: [run.mib_per_second for run in setup.history], "MiB/s")
@@ -65,7 +83,10 @@ def _training_panel(system: str, setups: Mapping[str, TrainingSetupFigures]) -> 
         Chart("Utilisation over time", utilisation),
         Chart("Throughput over time", throughput),
     ]
-    note = "A setup passes when accelerator utilisation (AU) reaches the threshold in each run, on every host."
+    note = (
+        "A setup passes when accelerator utilisation (AU) reaches the threshold in each run, on every host."
+        " The margin is the lowest AU less the required, in points."
+    )
     return Panel(f"Setups of {system}", note, table=_table(setups, _TRAINING), charts=charts)
 
 

@@ -94,6 +94,7 @@ def _rounds(study: ReportedJob[MixtureReport]) -> Panel:
     rows: list[list[Value]] = [
         [
             Cell(f"Round {one.number}", href=data_link("mixtures", study.job, f"{one.folder}/round.json")),
+            Cell("Configs (zip)", href=data_link("mixtures", study.job, f"{one.folder}.zip")),
             one.created_at,
             _CAUSES[one.cause],
             one.count,
@@ -104,7 +105,18 @@ def _rounds(study: ReportedJob[MixtureReport]) -> Panel:
         ]
         for one in reversed(study.report.rounds)
     ]
-    columns = ["Round", "Drawn", "Cause", "Configs", "Guided", "Results", "Failed", "Best run", "Its result"]
+    columns = [
+        "Round",
+        "Download",
+        "Drawn",
+        "Cause",
+        "Configs",
+        "Guided",
+        "Results",
+        "Failed",
+        "Best run",
+        "Its result",
+    ]
     return Panel("Rounds", table=PanelTable(columns, rows))
 
 

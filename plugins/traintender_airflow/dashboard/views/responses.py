@@ -1,6 +1,7 @@
 """Response lengths: their course by step, their spread by topic, and the histograms that the job drew."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from traintender.domain.reports.responses import OVERALL_HISTOGRAM, LengthSpread, LengthStatistics, ResponseReport
 from traintender_airflow.dashboard.panels import (
@@ -9,11 +10,14 @@ from traintender_airflow.dashboard.panels import (
     Chart,
     Panel,
     PanelTable,
+    QueryControl,
     ReportedJob,
     Value,
     View,
     by_category,
     data_link,
+    figure,
+    label,
     line,
     plot,
 )
@@ -43,23 +47,14 @@ def panels(runs: Sequence[ReportedJob[ResponseReport]], query: Mapping[str, str]
             for name, one in (("Their reasoning", overall.reasoning), ("Their answers", overall.answer))
             if one
         ]
-        box = {
-            "type": "box",
-            "orientation": "h",
-            "y": list(range(len(groups))),
-            "lowerfence": [group.p5 for _, group in groups],
-            "q1": [group.p25 for _, group in groups],
-            "median": [group.median for _, group in groups],
-            "q3": [group.p75 for _, group in groups],
-            "upperfence": [group.p95 for _, group in groups],
-            "line": {"color": run.colour, "width": 1.5},
-            "hoverinfo": "x",
-        }
-        spread = plot([box], "Length in tokens", "", **by_category([name for name, _ in groups]))
-        table = _table([groups[0], *parts, *by_k])
-        yield Panel(
-            f"Lengths in {run.job.label}", note, table=table, charts=[Chart("Length by topic", spread, is_wide=True)]
-        )
+        chart = Chart("Length by topic", _boxes(groups, run.colour), is_wide=True)
+        yield Panel(f"Lengths in {run.job.label}", note, table=_table([groups[0], *parts, *by_k]), charts=[chart])
+        if every:
+            longest_first = sorted(every.items(), key=lambda pair: -pair[1].median)
+            rows = longest_first if query.get("all") else list(topics.items())
+            choices = {"": f"{len(topics)} of {len(every):,} topics", "1": "All topics"}
+            controls = [QueryControl("all", "Topics", choices)] if len(every) > len(topics) else []
+            yield Panel(f"Topics of {run.job.label}", controls=controls, table=_table(rows, "Topic"))
         paths = {"all responses": OVERALL_HISTOGRAM} | {
             f"the topic {name}": one.histogram for name, one in topics.items()
         }
@@ -72,7 +67,45 @@ def panels(runs: Sequence[ReportedJob[ResponseReport]], query: Mapping[str, str]
         yield Panel("Histograms", pictures=pictures)
 
 
-def _steps_panel(label: str, by_step: Mapping[int, LengthStatistics]) -> Panel:
+def _boxes(groups: Sequence[tuple[str, LengthSpread]], colour: str) -> dict[str, Any]:
+    rows, spreads = list(range(len(groups))), [spread for _, spread in groups]
+    boxes = {
+        "type": "box",
+        "orientation": "h",
+        "y": rows,
+        "lowerfence": [one.p5 for one in spreads],
+        "q1": [one.p25 for one in spreads],
+        "median": [one.median for one in spreads],
+        "q3": [one.p75 for one in spreads],
+        "upperfence": [one.p95 for one in spreads],
+        "line": {"color": colour, "width": 1.5},
+        "hoverinfo": "skip",  # Plotly would call the whiskers' ends "min" and "max"
+    }
+    hover_areas = {
+        "type": "bar",
+        "orientation": "h",
+        "y": rows,
+        "x": [one.p95 for one in spreads],
+        "marker": {"opacity": 0},
+        "hovertext": [_in_words(name, spread) for name, spread in groups],
+        "hoverinfo": "text",
+    }
+    return plot([boxes, hover_areas], "Length in tokens", "", **by_category([name for name, _ in groups]))
+
+
+def _in_words(name: str, spread: LengthSpread) -> str:
+    lengths = {
+        "5th percentile": spread.p5,
+        "25th percentile": spread.p25,
+        "Median": spread.median,
+        "75th percentile": spread.p75,
+        "95th percentile": spread.p95,
+        "Longest": spread.max,
+    }
+    return "<br>".join([label(name), *(f"{words}: {figure(length)}" for words, length in lengths.items())])
+
+
+def _steps_panel(run: str, by_step: Mapping[int, LengthStatistics]) -> Panel:
     steps, groups = list(by_step), list(by_step.values())
     curves: dict[str, list[float | None]] = {
         "Mean": [one.mean for one in groups],
@@ -87,14 +120,14 @@ def _steps_panel(label: str, by_step: Mapping[int, LengthStatistics]) -> Panel:
     shares = [_percent_at_cap(one) for one in groups]
     if any(share is not None for share in shares):
         charts.append(Chart("Share at the cap by step", plot([line("At the cap", steps, shares, RED)], "Step", "%")))
-    return Panel(f"Checkpoints of {label}", charts=charts)
+    return Panel(f"Checkpoints of {run}", charts=charts)
 
 
 def _percent_at_cap(group: LengthSpread) -> float | None:
     return 100 * group.cap_share if isinstance(group, LengthStatistics) and group.cap_share is not None else None
 
 
-def _table(groups: Sequence[tuple[str, LengthSpread]]) -> PanelTable:
+def _table(groups: Sequence[tuple[str, LengthSpread]], heading: str = "Samples") -> PanelTable:
     rows: list[list[Value]] = [
         [
             name,
@@ -107,7 +140,7 @@ def _table(groups: Sequence[tuple[str, LengthSpread]]) -> PanelTable:
         ]
         for name, one in groups
     ]
-    return PanelTable(["Samples", "Responses", "Mean", "Median", "95th percentile", "Longest", "At the cap, %"], rows)
+    return PanelTable([heading, "Responses", "Mean", "Median", "95th percentile", "Longest", "At the cap, %"], rows)
 
 
 VIEW = View(ResponseReport, panels)

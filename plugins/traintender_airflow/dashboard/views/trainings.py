@@ -1,5 +1,6 @@
 """Loss and validation curves, with the runs overlaid."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from traintender.domain.log_entries import GRAD_NORM, LEARNING_RATE, LOSS, THROUGHPUT, TOKENS
@@ -19,6 +20,10 @@ from traintender_airflow.dashboard.panels import (
 _UNITS = {"iter": "Iteration", "epoch": "Epoch"}
 _SERIES = {LEARNING_RATE: "Learning rate", GRAD_NORM: "Gradient norm", THROUGHPUT: "Throughput", TOKENS: "Tokens"}
 _MOST_METRICS = 12
+# Metrics that are a share of something, which one trainer logs from 0 to 1 and another in percent.
+_SHARE = re.compile(
+    r"(?<![a-z])[am]?(iou|acc|accuracy|dice|fscore|f1|precision|recall|ap|top-?[15])(?![a-z])(?!.*loss)", re.IGNORECASE
+)
 
 
 def panels(runs: Sequence[ReportedJob[TrainingReport]], query: Mapping[str, str]) -> Iterator[Panel]:
@@ -44,12 +49,7 @@ def panels(runs: Sequence[ReportedJob[TrainingReport]], query: Mapping[str, str]
         metrics = dict.fromkeys(metric for run in alike for metric in run.report.curves.metrics)
         hidden += max(len(metrics) - _MOST_METRICS, 0)
         for metric in list(metrics)[: None if query.get("all") else _MOST_METRICS]:
-            traces = [
-                line(run.name, curve.x, curve.y, run.colour)
-                for run in alike
-                if (curve := run.report.curves.metrics.get(metric))
-            ]
-            validations.append(Chart(metric, plot(traces, axis, "")))
+            validations.append(_validation(alike, metric, axis))
     note = "A gap in the loss is a NaN or infinite value." if losses else "No loss has been logged yet."
     controls = [QueryControl("scale", "Scale", {"": "Linear loss", "log": "Logarithmic loss"})]
     if hidden:
@@ -64,6 +64,23 @@ def panels(runs: Sequence[ReportedJob[TrainingReport]], query: Mapping[str, str]
     columns = ["Run", "Loss", "Seconds per iteration", "Last advanced", "Last checkpoint", "Saved"]
     yield Panel("Latest figures", _sources_of_losses(runs), table=PanelTable(columns, rows))
     yield _goodput(runs)
+
+
+def _validation(runs: Sequence[ReportedJob[TrainingReport]], metric: str, axis: str) -> Chart:
+    """The chart of one metric. Where some runs log it in percent, it is drawn so for all."""
+    curves = [(run, curve) for run in runs if (curve := run.report.curves.metrics.get(metric))]
+    # Runs whose logs have one format count alike, so a run at 0.5% is not taken for one at 50%.
+    in_percent = [run.report.formats for run, curve in curves if any(1 < (y or 0) <= 100 for y in curve.y)]
+    if not (in_percent and _SHARE.search(metric)):
+        return Chart(metric, plot([line(run.name, curve.x, curve.y, run.colour) for run, curve in curves], axis, ""))
+    traces = []
+    for run, curve in curves:
+        if run.report.formats in in_percent or any((y or 0) > 1 for y in curve.y):
+            traces.append(line(run.name, curve.x, curve.y, run.colour))
+        else:
+            scaled = line(run.name, curve.x, [None if y is None else round(100 * y, 8) for y in curve.y], run.colour)
+            traces.append(scaled | {"name": f"{scaled['name']} (\N{MULTIPLICATION SIGN} 100)"})
+    return Chart(metric, plot(traces, axis, "%"))
 
 
 def _sources_of_losses(runs: Sequence[ReportedJob[TrainingReport]]) -> str:
