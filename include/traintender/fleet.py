@@ -33,6 +33,8 @@ from traintender.evals.pipeline import EVALS
 from traintender.evals.settings import EvalSettings
 from traintender.io_benchmarks.pipeline import IO_BENCHMARKS
 from traintender.io_benchmarks.settings import BenchmarkSettings
+from traintender.launches.pipeline import LAUNCHES
+from traintender.launches.settings import LaunchSource
 from traintender.mixtures.pipeline import MIXTURES
 from traintender.mixtures.settings import MixtureSettings
 from traintender.publish.pipeline import publish_pipeline
@@ -48,7 +50,7 @@ STATE_FOLDER = Path(".traintender")  # in the working directory
 # In the order of a pass: each pipeline comes after those whose results it reads.
 PIPELINES: dict[str, Pipeline[Any]] = {
     pipeline.name: pipeline
-    for pipeline in (EVALS, IO_BENCHMARKS, RESPONSES, TRAININGS, publish_pipeline(fresh_report), MIXTURES)
+    for pipeline in (EVALS, IO_BENCHMARKS, RESPONSES, TRAININGS, publish_pipeline(fresh_report), MIXTURES, LAUNCHES)
 }
 
 
@@ -93,6 +95,23 @@ class FleetFile(Settings):
                 message = f"no trainings source is named `{wanted}`; {suggest(wanted, self.trainings)}"
                 raise UnknownKeyError(f"mixtures.{name}.trainings", message)
         return self
+
+    @model_validator(mode="after")
+    def _launches_can_be_told_apart(self) -> Self:
+        for name, study in self.mixtures.items():
+            if study.on_config and name in self.trainings and self.trainings[name].on_checkpoint:
+                message = "a trainings source of this name launches a command too; rename one of them"
+                raise UnknownKeyError(f"mixtures.{name}.on_config", message)
+        return self
+
+    @property
+    def launches(self) -> dict[str, LaunchSource]:
+        """The sources of the pipeline `launches`, which has no section of its own."""
+        trainings, studies = self.trainings.items(), self.mixtures.items()
+        return {
+            **{name: LaunchSource.of_trainings(one, one.on_checkpoint) for name, one in trainings if one.on_checkpoint},
+            **{name: LaunchSource.of_study(one.on_config, learns=one.learns) for name, one in studies if one.on_config},
+        }
 
     @property
     def publish(self) -> dict[str, TrainingSettings]:

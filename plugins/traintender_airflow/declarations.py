@@ -25,5 +25,6 @@ DAGS = {
     "responses": DagDeclaration("measure_responses", "Responses"),
     "publish": DagDeclaration("publish_checkpoints", "Models", jobs_at_first=5),
     "mixtures": DagDeclaration("generate_mixtures", "Mixtures", jobs_are="studies"),
+    "launches": DagDeclaration("launch_jobs", "Launches", jobs_at_first=5),
     "alerts": DagDeclaration("send_alerts", "Alerts"),
 }

@@ -105,6 +105,12 @@ class GenerateMixturesOperator(JobsOperator):
     pipeline = "mixtures"
 
 
+class LaunchJobsOperator(JobsOperator):
+    """Launches the user's command for what is new in a batch of trainings and studies."""
+
+    pipeline = "launches"
+
+
 class ReviewOperator(BaseOperator):
     """Writes the pipeline's summary, and updates its output asset if this DAG run delivered anything."""
 

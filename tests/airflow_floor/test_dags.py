@@ -23,6 +23,7 @@ DAGS = {
     "monitor_trainings": "trainings",
     "publish_checkpoints": "publish",
     "generate_mixtures": "mixtures",
+    "launch_jobs": "launches",
 }
 
 

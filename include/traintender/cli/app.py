@@ -22,6 +22,8 @@ _MODULES = {
     "publish": "publish",
     "verify": "publish",
     "mixtures": "mixtures",
+    "launches": "launches",
+    "relaunch": "launches",
 }
 
 

@@ -1,5 +1,6 @@
 """`traintender plan`: what would run, and why the rest would not."""
 
+import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
@@ -16,12 +17,13 @@ from traintender.core.documents import encode_json
 from traintender.core.errors import BadInputError
 from traintender.core.file_status import FileStatus, file_statuses, unmatched
 from traintender.core.jobs import Request
-from traintender.core.names import counted
-from traintender.core.scan import Scan
+from traintender.core.names import counted, printable
+from traintender.core.scan import JobStatus, Scan
 from traintender.domain.runs import WorkDir
 from traintender.fleet import PIPELINES, load_fleet
 from traintender.formats.unread import UnreadTraining, lies_in, unread_trainings
 from traintender.formats.work_dirs import work_dir_of
+from traintender.launches.launching import PlannedCommand, planned_commands
 
 _SHOWN = 3  # of the files that share a state and a reason
 _OF_TRAININGS = ("trainings", "publish")
@@ -45,6 +47,7 @@ def plan(
         {one.address: one for scan in scans for one in unmatched(scan) if one.address not in addresses}.values()
     )
     unread = [one for scan in scans for one in _unread_trainings(scan, addresses)]
+    commands = {status.job.name: _commands(status) for pipeline, status in statuses if pipeline == "launches"}
     if as_json:
         jobs = [
             {
@@ -59,6 +62,7 @@ def plan(
         ]
         document = {
             "jobs": jobs,
+            "commands": [asdict(one) for planned in commands.values() for one in planned],
             "files": [asdict(file_status) for file_status in (*claimed, *strays)],
             "findings": [one.model_dump(mode="json") for one in findings],
             "unread_trainings": [
@@ -78,12 +82,29 @@ def plan(
     for pipeline, status in statuses:
         members = groups.pop((pipeline, status.job.source, status.job.name), [])
         name, state = label(pipeline, status.job.source, status.job.run), status.state.replace("_", " ")
+        if pipeline == "launches":
+            _print_commands(f"{state:<12}{name}: {plain(status.reason)}", commands[status.job.name])
+            continue
         console().print(f"{state:<12}{name}: {plain(status.reason)} ({counted(len(members), 'file')})")
         _print_files([one for one in members if files or one.verdict not in ("pending", "processed")], every=files)
     for (pipeline, source, _), members in groups.items():
         console().print(f"{'no job':<12}{label(pipeline, source, None)}: {counted(len(members), 'file')}")
         _print_files(members, every=files)
     print_findings(findings)
+
+
+def _commands(status: JobStatus) -> list[PlannedCommand]:
+    try:
+        return planned_commands(status.job)
+    except OSError as error:
+        return [PlannedCommand(status.job.source, status.job.run, "everything", [], str(error))]
+
+
+def _print_commands(heading: str, commands: list[PlannedCommand]) -> None:
+    console().print(f"{heading} ({counted(sum(bool(one.command) for one in commands), 'command')})")
+    for one in commands:
+        line = f"holds {one.name}, since {one.held}" if one.held else f"launches {one.name}"
+        console().print(printable(f"{'':<14}{line}" + (f": {shlex.join(one.command)}" if one.command else "")))
 
 
 def _work_dirs(scan: Scan, source: str | None = None) -> list[WorkDir]:

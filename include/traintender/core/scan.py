@@ -177,8 +177,8 @@ def _list_source(section: Section[Any], source: str, now: datetime) -> _SourceLi
     except (OSError, BadInputError) as error:
         return _SourceListing(None, [FindingDraft(EngineFinding.SOURCE_UNREACHABLE, str(error))])
     findings = [gap.finding for gap in entry.locations.gaps.values() if gap.is_denied]
-    if not jobs:
-        where = entry.locations.store(entry.settings.path).address
+    if not jobs and (path := getattr(entry.settings, "path", None)):
+        where = entry.locations.store(path).address
         findings.append(FindingDraft(EngineFinding.SOURCE_EMPTY, f"found no {section.pipeline.looks_for} at {where}"))
     return _SourceListing(jobs or None, findings, entry.locations.gaps)
 

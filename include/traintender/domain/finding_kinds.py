@@ -182,6 +182,29 @@ class MixtureFinding(FindingKind):
     )
 
 
+class LaunchFinding(FindingKind):
+    """The kinds of the pipeline `launches`."""
+
+    LAUNCH_FAILED = KindDetails(
+        "Launch failed", "warning", "Mend what the command's output names, then ask again with `traintender relaunch`."
+    )
+    LAUNCH_UNKNOWN = KindDetails(
+        "Launch outcome unknown",
+        "warning",
+        "Look for the job on your cluster. If it is not there, ask again with `traintender relaunch`.",
+    )
+    LAUNCH_OVERDUE = KindDetails(
+        "Launch without a result",
+        "warning",
+        "Check the job's own log, and that its results belong to the run. `traintender relaunch` asks again.",
+    )
+    CHECKPOINT_ROTATED = KindDetails(
+        "Checkpoint rotated away",
+        "warning",
+        "Let the trainer keep more checkpoints, or raise `every` or `max_waiting`.",
+    )
+
+
 class DagFinding(FindingKind):
     """The kinds that any of traintender's DAGs can have."""
 
@@ -234,6 +257,7 @@ GROUPS = (
     KindGroup(ResponseFinding, "Responses", "responses.md#findings"),
     KindGroup(PublishFinding, "Publishing", "publishing.md#findings"),
     KindGroup(MixtureFinding, "Mixtures", "mixtures.md#findings"),
+    KindGroup(LaunchFinding, "Launches", "launches.md#findings"),
     KindGroup(EngineFinding, "Any pipeline", "architecture.md#when-something-goes-wrong"),
     KindGroup(DagFinding, "Any DAG", "alerts.md#findings-about-traintender-itself"),
     KindGroup(AlertFinding, "Routes and silences", "alerts.md#findings-about-traintender-itself"),

@@ -35,6 +35,13 @@ class LaunchSettings(Settings):
     max_waiting: PositiveInt | None = None  # for each run or study
     pass_env: tuple[Text, ...] = ()  # names of environment variables, or globs
 
+    @field_validator("command", mode="before")
+    @classmethod
+    def _has_its_quotes(cls, given: object) -> object:
+        if isinstance(given, list) and any(isinstance(argument, dict) for argument in given):
+            raise ValueError('YAML reads bare braces as a mapping: put a placeholder in quotes, as in "{run}"')
+        return given
+
     @field_validator("command")
     @classmethod
     def _can_be_run(cls, command: tuple[str, ...]) -> tuple[str, ...]:
