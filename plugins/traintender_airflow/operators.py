@@ -11,8 +11,9 @@ from traintender.core.findings import EngineFinding
 from traintender.core.names import counted, joined, safe_name
 from traintender.core.review import review
 from traintender.core.runner import Fault, run_job
-from traintender.core.scan import scan_section
-from traintender_airflow.assets import output_asset
+from traintender.core.scan import Scan, scan_section
+from traintender.launches.announcements import Announcements, announcements
+from traintender_airflow.assets import CHECKPOINTS, EACH_CHECKPOINT, output_asset
 from traintender_airflow.failures import report_crash, report_run
 from traintender_airflow.fleet import current_fleet
 from traintender_airflow.form import request_of
@@ -112,17 +113,27 @@ class LaunchJobsOperator(JobsOperator):
 
 
 class ReviewOperator(BaseOperator):
-    """Writes the pipeline's summary, and updates its output asset if this DAG run delivered anything."""
+    """Writes the pipeline's summary, and updates its output asset if this DAG run delivered anything.
+
+    The review of `trainings` also sends an asset event for each new checkpoint.
+    """
 
     operator_extra_links = (ResultLink(),)
 
     def __init__(self, *, pipeline: str, **kwargs: Any) -> None:
-        super().__init__(outlets=[output_asset(pipeline)], on_failure_callback=report_crash, **kwargs)
+        super().__init__(
+            outlets=[output_asset(pipeline), *([EACH_CHECKPOINT] if pipeline == "trainings" else [])],
+            on_failure_callback=report_crash,
+            on_success_callback=_note_announcements,
+            **kwargs,
+        )
         self.pipeline = pipeline
+        self.announced: Announcements | None = None
 
     def execute(self, context: Context) -> None:
         section = current_fleet().section(self.pipeline)
-        summary = review(section)
+        scan = scan_section(section) if self.pipeline == "trainings" else None
+        summary = review(section, reusing=scan)
         report_run(context, section.output, summary)
         for finding in summary.findings:
             where = joined(finding.source, finding.run)
@@ -130,8 +141,27 @@ class ReviewOperator(BaseOperator):
         delivered = [
             line.folder for line in summary.jobs if (line.pass_id, line.outcome) == (context["run_id"], "done")
         ]
-        if not delivered:
+        has_announced = scan is not None and self._announce(scan, context)
+        if not delivered and not has_announced:
             # Airflow updates the outlets of every task that succeeds, which would wake users' DAGs for nothing.
             raise AirflowSkipException(f"No new output; {counted(len(summary.findings), 'open finding')}.")
         extra: dict[str, Any] = {"folder": section.folder.address, "jobs": delivered}
         context["outlet_events"][output_asset(self.pipeline)].extra = extra
+
+    def _announce(self, scan: Scan, context: Context) -> bool:
+        """Add an event for each new checkpoint, and say whether there was any."""
+        news = announcements(scan)
+        for checkpoint in news.checkpoints:
+            context["outlet_events"][EACH_CHECKPOINT].add(CHECKPOINTS, extra=checkpoint)
+        if news.checkpoints:
+            self.announced = news
+        else:
+            news.mark_as_made()
+        return bool(news.checkpoints)
+
+
+def _note_announcements(context: Context) -> None:
+    """Airflow sends a task's events when it succeeds. To note them any earlier would lose them if it then died."""
+    task = context["task"]
+    if isinstance(task, ReviewOperator) and task.announced:
+        task.announced.mark_as_made()

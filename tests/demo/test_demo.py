@@ -5,6 +5,7 @@ import pytest
 
 from traintender.cli.run import run_pending
 from traintender.core.jobs import Request
+from traintender.demo.cluster import finished_jobs
 from traintender.demo.fleet import DemoFleet
 from traintender.fleet import PIPELINES, load_fleet
 
@@ -43,3 +44,13 @@ def test_the_demo_gives_every_pipeline_work_and_goes_on_after_a_restart(tmp_path
     assert findings() == troubles
     assert {path.name for path in tmp_path.glob("output/mixtures/*/*")} >= {"best.yaml", "round-0002"}
     assert len(list(tmp_path.glob("published/*/*.pth"))) == 2
+    for _ in range(3):
+        for _ in range(5):
+            restarted.grow()
+        assert run_pending(load_fleet(file), ["evals", "trainings", "publish", "launches"], Request())
+    scored = [job[:2] for job in finished_jobs(tmp_path, "score")]
+    assert sorted(scored) == [["synthetic-finetune_seed1", str(step)] for step in (2000, 3000, 4000)] + [
+        ["synthetic-finetune_seed2", "1000"]
+    ]
+    assert sorted(name for name, _ in finished_jobs(tmp_path, "proxy")) == sorted(f"n{n}" for n in range(1, 33))
+    assert findings() == troubles

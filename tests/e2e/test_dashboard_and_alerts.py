@@ -90,7 +90,7 @@ def test_the_first_page_says_what_is_wrong_filters_and_refreshes_itself(tab, dem
     expect(rows.first).to_contain_text("crashed")
     expect(rows.nth(1)).to_contain_text(re.compile(f"{STALLED}.*stalled.*4,650", re.S))
     expect(page.locator("#models")).to_contain_text("synthetic-fcn_2k_seed1")
-    expect(page.locator("#watchers .badge")).to_have_text(["alive"] * 7)
+    expect(page.locator("#watchers .badge")).to_have_text(["alive"] * 8)
     page.get_by_label("Filter").fill("onerror")
     expect(page.locator("#trainings .name a")).to_have_text([HOSTILE])
     page.get_by_label("Filter").fill("late-arrival")
@@ -202,7 +202,7 @@ def test_a_viewer_can_scrape_and_cannot_trigger(demo):
         one.name: one.samples
         for one in text_string_to_metric_families(demo.airflow.fetch("/traintender/metrics", "viewer")[1])
     }
-    assert [sample.value for sample in families["traintender_watcher_up"]] == [1] * 7
+    assert [sample.value for sample in families["traintender_watcher_up"]] == [1] * 8
     assert ["Run again" in demo.airflow.fetch("/traintender/evals", user)[1] for user in ("admin", "viewer")] == [
         True,
         False,

@@ -32,6 +32,12 @@ def eval_results(run: str, step: int, skill: float) -> bytes:
     return json.dumps({"results": results, "config": {"model": run, "num_fewshot": 0}}, indent=2).encode()
 
 
+def one_score(run: str, accuracy: float) -> bytes:
+    """The same kind of file with one task, whose score differs a little from run to run."""
+    result = {"acc": round(accuracy + random.Random(run).gauss(0, 0.01), 4), "acc_stderr": 0.007}
+    return json.dumps({"results": {"synthetic_quiz": result}, "config": {"model": run}}, indent=2).encode()
+
+
 def dlio_run(accelerators: int, repeat: int, start: datetime) -> dict[str, bytes]:
     """The files of a three-epoch DLIO run, by path, with the summary last. The storage cannot feed 8 accelerators."""
     noise = random.Random(f"{accelerators} {repeat}")

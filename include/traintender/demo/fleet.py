@@ -8,7 +8,7 @@ from pathlib import Path
 import yaml
 
 from traintender.core.storage.folder import Folder
-from traintender.demo import files
+from traintender.demo import cluster, files
 from traintender.demo.checkpoint import checkpoint
 
 _FLEET = b"""\
@@ -21,6 +21,8 @@ evals:
     batch_size: 512
     sequence_length: 2048
     rampup: [32, 32, 200000]
+  synthetic-finetuning:
+    path: inputs/scores/{run}
 io_benchmarks:
   synthetic-storage:
     path: inputs/io
@@ -38,6 +40,14 @@ trainings:
   synthetic-pretraining:
     path: inputs/pretraining
     give_up_after: 52w
+  synthetic-finetuning:
+    path: inputs/finetuning
+    give_up_after: 52w
+    on_checkpoint:
+      command: [sh, submit.sh, score, "{run}", "{step}", "{checkpoint}"]
+      results_within: 52w
+    best_by: {synthetic_quiz/acc: max}
+    publish_to: finetuned
 mixtures:
   synthetic-study:
     prior: inputs/prior.yaml
@@ -46,6 +56,9 @@ mixtures:
     weights: inputs/proxies.csv
     losses: inputs/proxies.csv
     target: val_loss
+    on_config:
+      command: [sh, submit.sh, proxy, "{name}", "{config}"]
+      results_within: 52w
 """
 _EVAL_RUNS = {"synthetic-small": 0.8, "synthetic-large": 1.0, "synthetic-unstable": 0.92}
 _EVALS_BEFORE = 12  # checkpoints that were evaluated before the first arrival
@@ -56,6 +69,7 @@ _PLANNED = 2000
 _LONG_RUN, _LONG_PLANNED = "synthetic-upernet_16k", 16_000
 _RESTARTED_RUN, _CRASHED_RUN, _PRETRAINING_PLANNED = "synthetic-gpt-1b", "synthetic-gpt-7b", 8000
 _CYCLES_AT_START = 3  # one finished training, and one halfway
+_FINETUNING_SCORES = {1000: 0.52, 2000: 0.6, 3000: 0.66, 4000: 0.655}  # by step; the last is not the best
 _EPOCH = datetime(2025, 1, 1, tzinfo=UTC)
 
 
@@ -75,6 +89,7 @@ class DemoFleet:
         if not (self._root / "fleet.yaml").exists():
             self._inputs.write("tokenizer.json", files.tokenizer())
             self._inputs.write("prior.yaml", files.prior())
+            Folder(self._root).write("submit.sh", cluster.SUBMIT)
             self._write_history()
             while self._arrivals() < _CYCLES_AT_START * len(self._kinds):
                 self.grow()
@@ -86,6 +101,9 @@ class DemoFleet:
         arrivals = self._arrivals()
         cycle, kind = divmod(arrivals, len(self._kinds))
         news = self._kinds[kind](cycle)
+        for run, step, _ in cluster.take_jobs(self._root, "score"):
+            self._score(run, int(step))
+            news += f"; a launched job scored step {int(step):,} of {run}"
         self._inputs.write("arrivals", str(arrivals + 1).encode())
         return news
 
@@ -99,6 +117,7 @@ class DemoFleet:
         for cycle in range(-2 * len(_ACCELERATORS), 0):
             self._benchmark(cycle)
         self._write_pretrainings()
+        self._score(self._finetune(0), 1000)
         run = "synthetic-pspnet_8k"
         log = f"work_dirs/{run}/{_EPOCH:%Y%m%d_%H%M%S}.log.json"
         self._inputs.write(log, files.training_log(run, 4650, 8000))
@@ -133,13 +152,27 @@ class DemoFleet:
         return f"responses arrived for seed {cycle}"
 
     def _try_mixtures(self, cycle: int) -> str:
-        """Play the trainer, which takes its configs from the study's output."""
-        paths = sorted(self._root.glob("output/mixtures/*/round-*/n*.yaml"))
-        configs = {path.stem: yaml.safe_load(path.read_bytes())["train"] for path in paths}
+        """Play the trainer of the proxy runs that `on_config` has submitted."""
+        jobs = sorted([*cluster.finished_jobs(self._root, "proxy"), *cluster.take_jobs(self._root, "proxy")])
+        configs = {name: yaml.safe_load(Path(path).read_bytes())["train"] for name, path in jobs}
         self._inputs.write("proxies.csv", files.proxy_results(configs))
         return f"proxy runs have finished {len(configs)} mixture configs"
 
+    def _finetune(self, saves_before: int) -> str:
+        """Take the finetuning to its next checkpoint, for which `on_checkpoint` submits a job. Returns the run."""
+        number, saves = divmod(saves_before, len(_FINETUNING_SCORES))
+        run, reached = f"synthetic-finetune_seed{number + 1}", 1000 * (saves + 1)
+        log = f"{_EPOCH + timedelta(hours=number):%Y%m%d_%H%M%S}.log.json"
+        self._inputs.write(f"finetuning/{run}/iter_{reached}.pth", checkpoint(run, reached))
+        self._inputs.write(f"finetuning/{run}/{log}", files.training_log(run, reached, max(_FINETUNING_SCORES)))
+        return run
+
+    def _score(self, run: str, step: int) -> None:
+        self._inputs.write(f"scores/{run}/{run}_{step}.json", files.one_score(run, _FINETUNING_SCORES[step]))
+
     def _train(self, cycle: int) -> str:
+        if cycle >= _CYCLES_AT_START - 1:
+            self._finetune(cycle - _CYCLES_AT_START + 2)
         if (resumed := 2000 + 100 * cycle) <= _PRETRAINING_PLANNED:
             second_job = files.pretraining_log(_EPOCH + timedelta(minutes=100), 1010, resumed, _PRETRAINING_PLANNED)
             self._inputs.write(f"pretraining/{_RESTARTED_RUN}/slurm-4188.out", second_job)

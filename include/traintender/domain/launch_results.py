@@ -6,7 +6,9 @@ from datetime import datetime
 from traintender.core.receipts import RECEIPT, Receipt
 from traintender.core.records import load_derived
 from traintender.core.storage.store import Store
-from traintender.core.summaries import JobSummary, read_summaries
+from traintender.core.summaries import read_summary
+from traintender.domain.checkpoint_scores import evals_by_run
+from traintender.domain.runs import LinkedEvals, WorkDir
 from traintender.domain.launch_journal import read_command_launches
 from traintender.domain.reports.evals import EvalReport, EvalTimes
 from traintender.domain.reports.launches import TROUBLED, CommandLaunch, latest_by_name
@@ -14,29 +16,11 @@ from traintender.domain.reports.trainings import CheckpointReport, TrainingFacts
 from traintender.domain.training_settings import TrainingSettings
 
 
-def evals_by_run(output: Store, source: str) -> dict[str | None, list[JobSummary]]:
-    """The evals jobs that belong to each run of a trainings source, as the last reviews have them."""
-    summaries = read_summaries(output, [TrainingReport.pipeline, EvalReport.pipeline])
-    if len(summaries) < 2:
-        return {}
-    evals = {(job.source, job.run): job for job in summaries[EvalReport.pipeline].jobs}
-    return {
-        training.run: [
-            evals[link.source, link.run]
-            for link in TrainingFacts.model_validate(training.facts).linked or ()
-            if link.pipeline == EvalReport.pipeline and (link.source, link.run) in evals
-        ]
-        for training in summaries[TrainingReport.pipeline].jobs
-        if training.source == source
-    }
-
-
-def result_times(output: Store, evals: Sequence[JobSummary]) -> dict[int, float]:
+def result_times(evals: Sequence[LinkedEvals]) -> dict[int, float]:
     """When the latest result of each step was written, in seconds since 1970."""
     times: dict[int, float] = {}
     for job in evals:
-        folder = EvalReport.job_folder(output, job.folder)
-        receipt = load_derived(Receipt, folder, folder.stat(RECEIPT))
+        receipt = load_derived(Receipt, job.folder, job.folder.stat(RECEIPT))
         for step, at in EvalTimes.model_validate(receipt.facts if receipt else {}).written_at.items():
             times[step] = max(at, times.get(step, at))
     return times
@@ -77,7 +61,7 @@ def awaited_checkpoints(
         return []
     latest = latest_by_name(read_command_launches(output, source, run))
     is_open = any(one.is_under_way(now) for one in latest.values())
-    times = result_times(output, evals_by_run(output, source).get(run, ())) if is_open else {}
+    times = result_times(_evals_of(output, source, run)) if is_open else {}
 
     def is_awaited(checkpoint: CheckpointReport) -> bool:
         launch = latest.get(checkpoint.name)
@@ -88,3 +72,14 @@ def awaited_checkpoints(
         return also_troubled and launch.state in (*TROUBLED, "running", "waiting")
 
     return [one.name for one in checkpoints if one.files and one.whole is not False and is_awaited(one)]
+
+
+def _evals_of(output: Store, source: str, run: str | None) -> list[LinkedEvals]:
+    """A run's evals, for a caller that has not listed its source."""
+    summary = read_summary(output, TrainingReport.pipeline)
+    work_dirs = [
+        WorkDir(job.title, TrainingFacts.model_validate(job.facts).address or job.label, {}, {}, name_by_place=job.title)
+        for job in (summary.jobs if summary else ())
+        if job.source == source
+    ]
+    return evals_by_run(output, source, work_dirs).get(run or source, [])

@@ -8,7 +8,7 @@ from traintender.core.jobs import Job
 from traintender.core.summaries import JobSummary
 from traintender.domain.launch_results import has_result, result_time, result_times
 from traintender.domain.reports.launches import CommandLaunch, latest_by_name
-from traintender.domain.runs import WorkDir
+from traintender.domain.runs import LinkedEvals, WorkDir
 from traintender.launches.new_checkpoints import RunCheckpoints
 from traintender.launches.settings import LaunchSource
 from traintender.launches.subjects import Noticed, Subjects
@@ -18,7 +18,7 @@ class CheckpointSubjects(Subjects):
     """The checkpoints in a work directory, with the evals jobs that belong to its run."""
 
     def __init__(
-        self, work_dir: WorkDir, evals: Sequence[JobSummary], every: int | None, job: Job[LaunchSource], now: datetime
+        self, work_dir: WorkDir, evals: Sequence[LinkedEvals], every: int | None, job: Job[LaunchSource], now: datetime
     ) -> None:
         self._work_dir, self._evals, self._every, self._job, self._now = work_dir, evals, every, job, now
         store = job.section.locations.store(work_dir.address)
@@ -61,4 +61,4 @@ class CheckpointSubjects(Subjects):
 
     @cached_property
     def _result_times(self) -> dict[int, float]:
-        return result_times(self._job.section.output, self._evals)
+        return result_times(self._evals)

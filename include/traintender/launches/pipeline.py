@@ -15,7 +15,7 @@ from traintender.core.records import load_derived
 from traintender.core.storage.store import Entry
 from traintender.domain.finding_kinds import LaunchFinding
 from traintender.domain.launch_journal import JOURNAL, LaunchJournal, launches_folder
-from traintender.domain.launch_results import evals_by_run
+from traintender.domain.checkpoint_scores import evals_by_run
 from traintender.domain.launch_settings import OnCheckpoint
 from traintender.domain.reports.mixtures import MixtureReport
 from traintender.domain.runs import WorkDir
@@ -64,16 +64,15 @@ def checkpoint_files(work_dir: WorkDir) -> JobFiles:
 
 def _run_jobs(source: Source[LaunchSource], training: TrainingSettings, launch: OnCheckpoint) -> list[FoundJob]:
     found = find_training_jobs(Source(source.name, training, source.locations, source.output), checkpoint_files)
-    evals = evals_by_run(source.output, source.name)
-    return [
-        replace(
-            job,
-            needs=(),
-            results_used=[f"{one.folder} {one.done_at}" for one in evals.get(job.run, ())],
-            subject=partial(CheckpointSubjects, work_dir_of(job), evals.get(job.run, ()), launch.every),
-        )
-        for job in found
-    ]
+    evals = evals_by_run(source.output, source.name, [work_dir_of(job) for job in found])
+    jobs = []
+    for job in found:
+        work_dir = work_dir_of(job)
+        its_evals = evals.get(work_dir.run, [])
+        versions = [f"{one.folder.address} {one.done_at}" for one in its_evals]
+        subjects = partial(CheckpointSubjects, work_dir, its_evals, launch.every)
+        jobs.append(replace(job, needs=(), results_used=versions, subject=subjects))
+    return jobs
 
 
 def _study_jobs(source: Source[LaunchSource]) -> list[FoundJob]:
