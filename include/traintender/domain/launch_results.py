@@ -8,11 +8,11 @@ from traintender.core.records import load_derived
 from traintender.core.storage.store import Store
 from traintender.core.summaries import read_summary
 from traintender.domain.checkpoint_scores import evals_by_run
-from traintender.domain.runs import LinkedEvals, WorkDir
 from traintender.domain.launch_journal import read_command_launches
-from traintender.domain.reports.evals import EvalReport, EvalTimes
+from traintender.domain.reports.evals import EvalTimes
 from traintender.domain.reports.launches import TROUBLED, CommandLaunch, latest_by_name
 from traintender.domain.reports.trainings import CheckpointReport, TrainingFacts, TrainingReport
+from traintender.domain.runs import LinkedEvals, WorkDir
 from traintender.domain.training_settings import TrainingSettings
 
 
@@ -78,7 +78,9 @@ def _evals_of(output: Store, source: str, run: str | None) -> list[LinkedEvals]:
     """A run's evals, for a caller that has not listed its source."""
     summary = read_summary(output, TrainingReport.pipeline)
     work_dirs = [
-        WorkDir(job.title, TrainingFacts.model_validate(job.facts).address or job.label, {}, {}, name_by_place=job.title)
+        WorkDir(
+            job.title, TrainingFacts.model_validate(job.facts).address or job.label, {}, {}, name_by_place=job.title
+        )
         for job in (summary.jobs if summary else ())
         if job.source == source
     ]

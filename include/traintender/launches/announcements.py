@@ -49,7 +49,8 @@ def announcements(scan: Scan) -> Announcements:
     """The checkpoints that are new in a scan of the pipeline `trainings`, by the rules of `on_checkpoint`."""
     output = scan.section.output
     before = load_derived(_Announced, output, output.stat(_PATH)) or _Announced()
-    runs, checkpoints = dict(before.runs), []
+    runs = dict(before.runs)
+    checkpoints: list[dict[str, Any]] = []
     for status in scan.statuses:
         if status.state == "blocked" or len(checkpoints) >= _MOST_AT_ONCE:
             continue

@@ -5,7 +5,6 @@ from datetime import datetime
 from functools import cached_property
 
 from traintender.core.jobs import Job
-from traintender.core.summaries import JobSummary
 from traintender.domain.launch_results import has_result, result_time, result_times
 from traintender.domain.reports.launches import CommandLaunch, latest_by_name
 from traintender.domain.runs import LinkedEvals, WorkDir

@@ -13,9 +13,9 @@ from traintender.core.jobs import FoundJob, Job, Pipeline, Result, Source, Work
 from traintender.core.names import safe_name, safe_path
 from traintender.core.records import load_derived
 from traintender.core.storage.store import Entry
+from traintender.domain.checkpoint_scores import evals_by_run
 from traintender.domain.finding_kinds import LaunchFinding
 from traintender.domain.launch_journal import JOURNAL, LaunchJournal, launches_folder
-from traintender.domain.checkpoint_scores import evals_by_run
 from traintender.domain.launch_settings import OnCheckpoint
 from traintender.domain.reports.mixtures import MixtureReport
 from traintender.domain.runs import WorkDir
