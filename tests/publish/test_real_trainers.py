@@ -6,35 +6,11 @@ import pytest
 import torch
 
 from tests.publish.trainers import language_model, mmengine_network, run_mmengine, run_trainer
-from tests.workshop import later, strict_json
+from tests.workshop import later
 
 pytestmark = pytest.mark.slow
 BY_ITER = {"by_epoch": False, "max_iters": 9, "val_interval": 4}
 BY_EPOCH = {"by_epoch": True, "max_epochs": 3, "val_interval": 2}
-
-
-@pytest.fixture
-def fleet(shop, s3):
-    class Fleet:
-        work_dir = shop.root / "in/run-d8.v2"
-        destination = shop.store(s3)
-
-        def publish(self, **settings):
-            shop.configure(trainings={"all": {"path": "in", "publish_to": s3, **settings}})
-            shop.run("trainings")
-            self.report = shop.report("trainings/all/run-d8.v2/report.json")
-            self.receipt = shop.run("publish").get("all/run-d8.v2")
-            listed = self.destination.stat("models.json")
-            return strict_json(self.destination.read("models.json"))["models"] if listed else []
-
-        def download(self, model):
-            root = model["model_path"].removeprefix(f"{s3}/")
-            for path in self.destination.index():
-                if path.startswith(root):
-                    shop.put(f"download/{path}", self.destination.read(path))
-            return shop.root / "download" / root
-
-    return Fleet()
 
 
 @pytest.mark.parametrize(
@@ -200,7 +176,7 @@ def test_a_trainer_that_went_nan_is_diverged_although_it_logs_a_loss_of_zero(fle
     assert (fleet.publish(), fleet.report["state"]) == ([], "diverged")
 
 
-def test_a_trainer_that_stopped_early_pages_nobody(shop, fleet):
+def test_a_trainer_that_stopped_early_is_published_and_pages_nobody(shop, fleet):
     from transformers import TrainerCallback
 
     class Stop(TrainerCallback):
@@ -209,7 +185,7 @@ def test_a_trainer_that_stopped_early_pages_nobody(shop, fleet):
 
     run_trainer(fleet.work_dir, language_model(), callbacks=[Stop()])
     state = json.loads((fleet.work_dir / "checkpoint-3/trainer_state.json").read_text())
-    assert (fleet.publish(), state["max_steps"]) == ([], 6)
+    assert ([model["step"] for model in fleet.publish()], state["max_steps"]) == ([3], 6)
     shop.run("trainings", later(hours=1))
     assert (shop.report("trainings/all/run-d8.v2/report.json")["state"], shop.kinds) == ("finished", [])
 
@@ -226,7 +202,7 @@ def test_an_evaluation_of_the_best_model_is_not_taken_for_the_last_steps(fleet):
     assert trainer.evaluate()["eval_loss"] == pytest.approx(best) != last
     trainer.save_state()
     (fleet.work_dir / "checkpoint-6/trainer_state.json").touch()
-    assert [model["results"] for model in fleet.publish()] == [{"eval_loss": last}]
+    assert [model["results"] for model in fleet.publish(publish_checkpoint="final")] == [{"eval_loss": last}]
 
 
 def test_weights_that_an_earlier_training_left_at_the_top_are_not_published(shop, fleet):

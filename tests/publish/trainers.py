@@ -60,6 +60,7 @@ def run_mmengine(work_dir, train_cfg, *, seed=0, hooks=None, **options):
             "checkpoint": {"type": "CheckpointHook", "by_epoch": by_epoch, "interval": 1 if by_epoch else 4},
         }
         | (hooks or {}),
+        "custom_hooks": options.pop("custom_hooks", []),
     }
     runner = Runner(
         mmengine_network(),
@@ -68,11 +69,11 @@ def run_mmengine(work_dir, train_cfg, *, seed=0, hooks=None, **options):
         val_dataloader=loader(),
         val_evaluator=[Fit()],
         optim_wrapper={"optimizer": {"type": "Adam", "lr": 0.05}},
-        log_level="ERROR",
         experiment_name=uuid.uuid4().hex,  # runners of one name would share their log
         cfg=Config(settings),
         **(
-            {"log_processor": {"by_epoch": by_epoch}, "param_scheduler": {"type": "ConstantLR", "by_epoch": by_epoch}}
+            {"log_level": "ERROR"}
+            | {"log_processor": {"by_epoch": by_epoch}, "param_scheduler": {"type": "ConstantLR", "by_epoch": by_epoch}}
             | settings
             | options
         ),
@@ -93,7 +94,8 @@ def run_trainer(folder, model, *, callbacks=(), **arguments):
 
     rows = [{"input_ids": list(range(n, n + 8)), "labels": list(range(n, n + 8))} for n in range(16)]
     defaults = {"max_steps": 6, "save_steps": 3, "logging_steps": 1, "eval_strategy": "steps", "eval_steps": 3}
-    settings = TrainingArguments(str(folder), report_to=[], use_cpu=True, disable_tqdm=True, **(defaults | arguments))
+    defaults["report_to"] = []
+    settings = TrainingArguments(str(folder), use_cpu=True, disable_tqdm=True, **(defaults | arguments))
     trainer = Trainer(model, settings, train_dataset=rows, eval_dataset=rows[:4], callbacks=list(callbacks))
     trainer.train()
     return trainer

@@ -129,16 +129,19 @@ class PublishFinding(FindingKind):
     """The kinds of the pipeline `publish`."""
 
     CHECKPOINT_MISSING = KindDetails(
-        "Checkpoint missing", "warning", "Put the training's final checkpoint back into its work directory."
+        "Checkpoint missing", "warning", "Put the training's best or final checkpoint back into its work directory."
     )
     CHECKPOINT_REFUSED = KindDetails(
         "Checkpoint refused",
         "warning",
-        "Replace the checkpoint or, if a metric is the cause, change `publish_minimum`. Either brings a new try.",
+        "Replace the checkpoint or, if a metric is the cause, change `best_by` or the gates. Either brings a new try.",
         means_undone=True,
     )
     CONFIG_MISSING = KindDetails(
         "Config missing", "warning", "Put exactly one config with the run's name into `configs`."
+    )
+    GATE_REVERSED = KindDetails(
+        "Gate reversed", "warning", "Move the metric from `publish_minimum` to `publish_maximum`."
     )
     INDEX_OUTDATED = KindDetails(
         "Index outdated", "warning", "Mend what the message names, and `models.json` is rebuilt.", means_undone=True

@@ -11,6 +11,7 @@ from traintender.core.jobs import FoundJob, Pipeline, Result, Source, Work
 from traintender.core.receipts import Outcome
 from traintender.core.storage.store import Store
 from traintender.domain.finding_kinds import PublishFinding
+from traintender.domain.launch_results import awaited_checkpoints
 from traintender.domain.reports.base import read_report
 from traintender.domain.reports.publish import PublishFacts, PublishReport
 from traintender.domain.reports.trainings import TrainingReport
@@ -24,6 +25,7 @@ from traintender.formats.work_dirs import (
     work_dir_of,
 )
 from traintender.publish.catalogue import INDEX, rebuild_index, versions_in
+from traintender.publish.gate import doubts_about_gates
 from traintender.publish.publishing import publish_run
 
 # Works out a run's report where the stored one is out of date. Its last argument is the folder of the run's own job.
@@ -40,14 +42,13 @@ def publish_pipeline(fresh_report: FreshReport) -> Pipeline[TrainingSettings]:
         partial(do, fresh_report),
         PublishFinding,
         tidy=tidy,
-        tidy_kinds=(PublishFinding.INDEX_OUTDATED, PublishFinding.MANIFEST_UNREADABLE),
+        tidy_kinds=(PublishFinding.INDEX_OUTDATED, PublishFinding.MANIFEST_UNREADABLE, PublishFinding.GATE_REVERSED),
         refusal_kind=PublishFinding.CHECKPOINT_REFUSED,
         settles="all",
         irrelevant=frozenset(
             {
                 "path",
                 "stall_after",
-                "give_up_after",
                 "console",
                 "accelerators",
                 "log",
@@ -70,18 +71,20 @@ def do(fresh_report: FreshReport, work: Work[TrainingSettings]) -> Result:
     def training_report() -> TrainingReport:
         folder = TrainingReport.job_folder(job.section.output, job.name)
         stored = read_report(TrainingReport, folder, job.title)
-        if stored and stored.progress_digest == progress_digest(work_dir, work.settings):
+        # The digest knows of evals as their last review has them, and their reports may be newer.
+        if stored and not work_dir.evals and stored.progress_digest == progress_digest(work_dir, work.settings):
             return stored
         return fresh_report(work_dir, work.settings, work, work.now, folder)
 
-    outcome = publish_run(work_dir, training_report, work.settings, destination, work, work.now)
+    awaited = partial(awaited_checkpoints, job.section.output, job.source, job.run, work.settings, now=work.now)
+    outcome = publish_run(work_dir, training_report, work.settings, destination, work, work.now, job.source, awaited)
     published = {path: entry.version for path in outcome.paths if (entry := destination.stat(path))}
     report_name = PublishReport.file_name(job.title)
     if outcome.manifest is None:
         work.keep(report_name)  # what was published stays so while the run is trained again
         facts = PublishFacts.model_validate(work.earlier.facts if work.earlier else {})
         ending: Outcome = "failed" if outcome.has_failed else "waiting"
-        return Result(outcome.headline, outcome.findings, ending, published=published, facts=facts)
+        return Result(outcome.headline, outcome.findings, ending, outcome.due_at, published=published, facts=facts)
     rebuild_index(destination)
     manifests = versions_in(destination, outcome.manifest.file.rpartition("/")[0]).values()
     versions = [one.version_in(destination) for one in sorted(manifests, key=lambda one: one.published_at)]
@@ -93,6 +96,10 @@ def do(fresh_report: FreshReport, work: Work[TrainingSettings]) -> Result:
 
 def tidy(source: Source[TrainingSettings]) -> list[FindingDraft]:
     """Bring the index of a source's destination up to date."""
+    return [*doubts_about_gates(source.settings), *_tidy(source)]
+
+
+def _tidy(source: Source[TrainingSettings]) -> list[FindingDraft]:
     destination = source.locations.store(str(source.settings.publish_to))
     try:
         unreadable = rebuild_index(destination) if destination.stat(INDEX) else {}

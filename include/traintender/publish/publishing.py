@@ -13,15 +13,17 @@ from traintender.core.input_tracker import InputTracker
 from traintender.core.names import safe_name
 from traintender.core.storage.store import Store
 from traintender.domain.finding_kinds import PublishFinding
-from traintender.domain.reports.trainings import TrainingReport
+from traintender.domain.reports.trainings import LaunchReport, TrainingReport
 from traintender.domain.runs import WorkDir, describe_position
 from traintender.domain.training_settings import TrainingSettings
 from traintender.formats.logs import log_format_named
 from traintender.formats.work_dirs import own_logs
 from traintender.publish.attachments import CONFIG_ENDING, attachments
-from traintender.publish.candidate import Candidate, find_candidate
+from traintender.publish.candidate import Candidate, find_candidate, wants_best
 from traintender.publish.catalogue import Manifest
+from traintender.publish.eval_waits import AwaitedLaunches, Wait, names_an_eval, wait_for_gates, wait_to_rank
 from traintender.publish.gate import admit, first_changed, require_unchanged
+from traintender.publish.standing_version import standing_version
 from traintender.publish.version import DamagedError, Publication, publish
 
 
@@ -34,6 +36,7 @@ class PublishOutcome:
     manifest: Manifest | None = None
     paths: list[str] = field(default_factory=list)  # in the destination; a change to one calls for another pass
     has_failed: bool = False
+    due_at: datetime | None = None
 
 
 def publish_run(
@@ -43,8 +46,13 @@ def publish_run(
     destination: Store,
     tracker: InputTracker,
     now: datetime,
+    source: str | None = None,
+    awaited: AwaitedLaunches = lambda checkpoints: (),
 ) -> PublishOutcome:
-    """Publish a run's latest finished training. `get_report` says how the run stands, by the files of `work_dir`."""
+    """Publish a run's latest finished training. `get_report` says how the run stands, by the files of `work_dir`.
+
+    `source` and `awaited` are for a run of a fleet.
+    """
     if settings.publish_only and not any(word in work_dir.name_by_place for word in settings.publish_only):
         return PublishOutcome("not selected by `publish_only`")
     report = get_report()
@@ -56,32 +64,73 @@ def publish_run(
         return PublishOutcome("its log is still being written")
     if any(item.unreadable for item in tracker.left_out):
         raise BadInputError(f"cannot tell whether {work_dir.run} has finished while one of its logs is unreadable")
-    search = find_candidate(work_dir, report)
+    if report.state == "diverged":
+        return PublishOutcome(_why_not_yet(report))
+    ranking = settings.ranking if wants_best(report, settings) else None
+    if ranking and names_an_eval(ranking.metric, report) and _finishing_launch(report):
+        if wait := wait_to_rank(ranking.metric, work_dir, report, settings, awaited, now):
+            return _waiting_for(wait)
+        report = get_report()  # the last of the evals may have come since
+    return _publish_latest(work_dir, report, settings, destination, source, now)
+
+
+def _finishing_launch(report: TrainingReport) -> LaunchReport | None:
+    """The last launch that logged a step, if it finished its training."""
+    latest = next((launch for launch in reversed(report.launches) if launch.last is not None), None)
+    return latest if latest and latest.finished else None
+
+
+def _publish_latest(
+    work_dir: WorkDir,
+    report: TrainingReport,
+    settings: TrainingSettings,
+    destination: Store,
+    source: str | None,
+    now: datetime,
+) -> PublishOutcome:
+    search = find_candidate(work_dir, report, settings)
+    candidate, lack = search.candidate, search.why_latest_has_none
     waiting = PublishOutcome(_why_not_yet(report))
-    if search.why_latest_has_none:
-        waiting = PublishOutcome(f"finished, but {search.why_latest_has_none}")
-        # Only a trainer whose checkpoints are known to be publishable can be said to lack one.
-        if log_format_named(report.launches[-1].format).checkpoint_format:
-            waiting = _with_finding(PublishFinding.CHECKPOINT_MISSING, waiting.headline)
-    if search.candidate is None:
+    if latest := _finishing_launch(report):
+        own_candidate = None if lack else candidate
+        if standing := standing_version(destination, own_candidate, latest, work_dir, report, settings):
+            address = destination.address_of(standing[1].file)
+            return PublishOutcome(f"published {address}; its checkpoint is gone since", [], standing[1], [standing[0]])
+        waiting = _without_a_model(lack, report, latest) if lack else waiting
+    if candidate is None:
         return waiting
-    outcome = _publish(work_dir, search.candidate, settings, destination, now)
+    if wait := wait_for_gates(candidate, report, settings, now):
+        outcome = _waiting_for(wait)
+    else:
+        outcome = _publish(work_dir, candidate, settings, destination, source, now)
     return replace(outcome, findings=waiting.findings + outcome.findings)
 
 
+def _waiting_for(wait: Wait) -> PublishOutcome:
+    return PublishOutcome(f"finished, and waits for {wait.what}", due_at=wait.until)
+
+
+def _without_a_model(lack: Exception, report: TrainingReport, launch: LaunchReport) -> PublishOutcome:
+    if isinstance(lack, BadInputError):
+        return replace(_with_finding(PublishFinding.CHECKPOINT_REFUSED, str(lack)), has_failed=True)
+    # A run that saves nothing here, by a trainer that is not known to, cannot be said to lack a checkpoint.
+    if report.checkpoints or log_format_named(launch.format).checkpoint_format:
+        return _with_finding(PublishFinding.CHECKPOINT_MISSING, f"finished, but {lack}")
+    return PublishOutcome(f"finished, but {lack}")
+
+
 def _why_not_yet(report: TrainingReport) -> str:
-    state = "diverged" if report.state == "diverged" else "unfinished"
-    if report.state == "finished":
-        state = (
-            "stopped early"
-            if report.planned and report.reached < report.planned
-            else "finished with no model to publish"
-        )
+    state = {"diverged": "diverged", "finished": "finished with no model to publish"}.get(report.state, "unfinished")
     return f"{state} at {describe_position(report.unit, report.reached, report.planned)}"
 
 
 def _publish(
-    work_dir: WorkDir, candidate: Candidate, settings: TrainingSettings, destination: Store, now: datetime
+    work_dir: WorkDir,
+    candidate: Candidate,
+    settings: TrainingSettings,
+    destination: Store,
+    source: str | None,
+    now: datetime,
 ) -> PublishOutcome:
     config = None
     if settings.configs and log_format_named(candidate.launch.format).uses_configs:
@@ -90,7 +139,7 @@ def _publish(
         (config,) = work_dir.configs
     with ExitStack() as scratch:
         beside = cache(lambda: attachments(work_dir, candidate.launch, settings, scratch))
-        publication = Publication(work_dir.run, candidate, config, beside, destination)
+        publication = Publication(work_dir.run, candidate, config, beside, destination, source)
         try:
             path, manifest = publish(publication, admit(candidate, settings, scratch), now)
         except BadInputError as error:

@@ -43,6 +43,7 @@ class Publication:
     config: InputFile | None
     attachments: Callable[[], Mapping[str, HashedFile]]  # by the endings of their names
     destination: Store
+    source: str | None = None  # in the fleet file
 
     @property
     def folder(self) -> str:
@@ -108,6 +109,11 @@ def publish(publication: Publication, weights: Weights, now: datetime) -> tuple[
         checkpoint=candidate.model.address,
         checkpoint_size=sum(file.entry.size for file in candidate.model.files.values()),
         published_at=now,
+        source=publication.source,
+        step=candidate.step,
+        unit=training.unit,
+        chosen_by=candidate.chosen_by,
+        reason=candidate.reason,
     )
     # Other launches are named after the time of a file, which two copies of one training do not share.
     stem = publication.path(f"_{launch.name}" if candidate.format.is_tied_to_launch else "")

@@ -58,13 +58,13 @@ def _ranked(progress: TrainingProgress, stock: Sequence[Stock], ranking: Ranking
 def _chosen(progress: TrainingProgress, stock: Sequence[Stock]) -> Iterator[BestCheckpoint]:
     """What the trainer chose. If it kept a best for each of several metrics, the metric that it logs first leads."""
     assert progress.latest is not None
-    log = progress.latest.log
+    best_step, best_value = (said.step, said.value) if (said := progress.logged_best) else (None, None)
     checkpoint_format = progress.latest.format.checkpoints_in(progress.work_dir)
     if checkpoint_format is None:
         return
     own = {one.report.name: one for one in stock if one.format.name == checkpoint_format.name}
     notes = {name: one.notes for name, one in own.items() if one.notes}
-    choices = checkpoint_format.chosen_by_trainer([one.checkpoint for one in own.values()], notes, log.best_step)
+    choices = checkpoint_format.chosen_by_trainer([one.checkpoint for one in own.values()], notes, best_step)
     validation = progress.history.last_validation if choices else None
     logged = list(validation.metrics) if validation else []
     named = [(choice, _as_logged(choice, logged)) for choice in choices]
@@ -72,9 +72,9 @@ def _chosen(progress: TrainingProgress, stock: Sequence[Stock]) -> Iterator[Best
         saved = own[choice.name].report if choice.name in own else None
         position = saved.position_in(progress.unit) if saved else None
         metrics = saved.metrics if saved else {}
-        if position is None and log.best_step is not None:
-            position, metrics = log.best_step, progress.metrics_at(log.best_step)
-        metric = named_metric or _metric_valued(log.best_value, metrics)
+        if position is None and best_step is not None:
+            position, metrics = best_step, progress.metrics_at(best_step)
+        metric = named_metric or _metric_valued(best_value, metrics)
         yield BestCheckpoint(
             name=saved.name if saved else None,
             unit=progress.unit,

@@ -68,13 +68,13 @@ class History:
         return self._validated_furthest._own_last_validation
 
     def validation_at(self, position: int) -> Validation | None:
-        """The validation at a position in the run's unit.
+        """The validation at a position in the run's unit, by the most trusted format that has any.
 
-        Only a trainer's own log vouches for whose weights were validated, so the others count only if it has none.
+        Another may add an evaluation of the best model, which was loaded after the training, to the last step.
         """
-        history = self if self._own_last_validation else self._validated_furthest
-        found = (timeline.validation_at(position, self.unit) for timeline in reversed(history.timelines))
-        return next(filter(None, found), None)
+        validating = [one for one in (self, *self.parallel) if one._own_last_validation]
+        timelines = min(validating, key=lambda one: one.trust).timelines if validating else []
+        return next(filter(None, (one.validation_at(position, self.unit) for one in reversed(timelines))), None)
 
     def _having(self, name: str) -> "History":
         """The first history that has a point of a series."""

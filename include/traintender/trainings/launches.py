@@ -89,5 +89,5 @@ def _finished(progress: TrainingProgress, stopped_early: bool) -> FinishedTraini
         planned=progress.planned,
         reached=progress.reached,
         results=results,
-        best_step=progress.latest.log.best_step,
+        best_step=progress.logged_best.step if progress.logged_best else None,
     )

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from traintender.core.input_tracker import InputTracker
 from traintender.domain.checkpoints import Checkpoint
-from traintender.domain.log_entries import LOSS
+from traintender.domain.log_entries import LOSS, BestStep
 from traintender.domain.runs import Metrics, Plan, Position, Unit, WorkDir, describe_position
 from traintender.formats.logs import LOG_FORMATS
 from traintender.formats.logs.base import LogOutline
@@ -120,6 +120,12 @@ class TrainingProgress:
         spans = [span for one in self.logs for span in one.log.launches]
         firsts, lasts = [span.first for span in spans if span.first], [span.last for span in spans if span.last]
         return len(firsts) > 2 and firsts[-1] == firsts[-2] > firsts[0] and lasts[-1] <= lasts[-2] <= max(lasts[:-2])
+
+    @property
+    def logged_best(self) -> BestStep | None:
+        """The best step by the word of the trainer's own log, which need not be the one that has gone furthest."""
+        logs = (group[-1].log for group in (self.logs, *self.parallel) if group)
+        return next((BestStep(log.best_step, log.best_value) for log in logs if log.best_step is not None), None)
 
     @property
     def counts_from_zero(self) -> bool:

@@ -87,13 +87,20 @@ class CheckpointFormat(ABC):
 
     def final_model(
         self, work_dir: WorkDir, launch: LaunchReport, training: FinishedTraining, later: Sequence[LaunchReport]
-    ) -> SavedModel:
-        """The model with which a launch finished its training, despite `later` launches. Raises NoModelError."""
-        raise self._unpublishable(work_dir.address)
+    ) -> SavedModel | None:
+        """The model with which a launch finished its training, despite `later` launches. Raises NoModelError.
+
+        None means that the format has no rule of its own, and leaves the choice to the inventory.
+        """
+        return None
+
+    def copy_of_best(self, work_dir: WorkDir, launch: LaunchReport, training: FinishedTraining) -> SavedModel | None:
+        """A model outside the checkpoints that stands in for the best one. It has a position if it surely is that."""
+        return None
 
     def model_in(self, work_dir: WorkDir, checkpoint: Checkpoint) -> SavedModel:
         """The model in one of this format's checkpoints, with no `results`. Raises NoModelError."""
-        raise self._unpublishable(work_dir.address)
+        raise self.unpublishable(work_dir.address)
 
     def require_saved_by(self, model: SavedModel, launch: LaunchReport, later: Sequence[LaunchReport]) -> None:
         """Raise NoModelError if a model's own metadata say that another launch saved it. Most formats have none."""
@@ -104,8 +111,8 @@ class CheckpointFormat(ABC):
 
         The result is of use until `scratch` closes.
         """
-        raise self._unpublishable(model.address)
+        raise self.unpublishable(model.address)
 
-    def _unpublishable(self, address: str) -> NoModelError:
+    def unpublishable(self, address: str) -> NoModelError:
         refusal = f"{address} holds checkpoints of the format `{self.name}`, which cannot be published"
         return NoModelError(f"{refusal}; {self.how_to_export}" if self.how_to_export else refusal)

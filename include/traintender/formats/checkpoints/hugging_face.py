@@ -29,7 +29,10 @@ class HuggingFaceCheckpoints(CheckpointFormat):
 
     name = "hugging_face"
     checkpoint_files = (r"checkpoint-\d+/.+",)
-    model_files = (rf"(checkpoint-\d+/([^/]+/)?)?({MODEL_FILE})",)
+    model_files = (
+        re.escape(_ARGUMENTS),
+        rf"(checkpoint-\d+/([^/]+/)?)?({MODEL_FILE})",
+    )
 
     def find(self, work_dir: WorkDir) -> list[Checkpoint]:
         folders: dict[str, list[InputFile]] = defaultdict(list)
@@ -78,15 +81,21 @@ class HuggingFaceCheckpoints(CheckpointFormat):
         final = f"checkpoint-{training.reached}"
         own = {posixpath.dirname(path) for path in (launch.log, *launch.copies)}  # others may be an earlier training's
         if final in own and (model := _model_in_checkpoint(work_dir, final)):
-            return replace(model, results=training.results)
-        if "" not in own or (model := _model_in_folder(work_dir, "")) is None:
-            raise NoModelError(f"neither {work_dir.address} nor its {final} holds a model")
-        ended_at = work_dir.files[posixpath.basename(launch.log)].entry.modified
-        saved_at = max(file.entry.modified for name, file in model.files.items() if WEIGHTS.match(name))
-        if saved_at < ended_at - max(0.9 * launch.seconds, 60):
-            raise NoModelError(f"the model in {model.address} is older than that training, and there is no {final}")
-        # `load_best_model_at_end` leaves an earlier step's weights here, and no file says that it did.
-        return replace(model, results=training.results if training.best_step in (None, training.reached) else {})
+            return replace(model, results=training.results, unit="iter", position=training.reached)
+        model = _model_at_top(work_dir, launch, final)
+        holds_best = training.best_step not in (None, training.reached) and loads_best_at_end(work_dir)
+        if holds_best:
+            raise NoModelError(f"the model in {model.address} is the best and not the last, and there is no {final}")
+        if holds_best is None:
+            return model
+        return replace(model, results=training.results, unit="iter", position=training.reached)
+
+    def copy_of_best(self, work_dir: WorkDir, launch: LaunchReport, training: FinishedTraining) -> SavedModel | None:
+        is_best = training.best_step == training.reached or loads_best_at_end(work_dir)
+        if training.best_step is None or is_best is False:
+            return None
+        model = _model_at_top(work_dir, launch, f"checkpoint-{training.best_step}")
+        return replace(model, unit="iter", position=training.best_step) if is_best else model
 
     def model_in(self, work_dir: WorkDir, checkpoint: Checkpoint) -> SavedModel:
         if (model := _model_in_checkpoint(work_dir, checkpoint.name)) is None:
@@ -112,6 +121,18 @@ def loads_best_at_end(work_dir: WorkDir) -> bool | None:
         value for key, value in pairwise(values_in(arguments) if arguments else ()) if key == "load_best_model_at_end"
     )
     return next((value for value in said if isinstance(value, bool)), None)
+
+
+def _model_at_top(work_dir: WorkDir, launch: LaunchReport, instead_of: str) -> SavedModel:
+    """The model that `save_model` wrote after a launch. Raises NoModelError if it may be an earlier training's."""
+    # A state tells of the top folder only from there. An event file or a console log goes on to the training's end.
+    logs = [path for path in (launch.log, *launch.copies) if checkpoint_step(path) is None]
+    if not logs or (model := _model_in_folder(work_dir, "")) is None:
+        raise NoModelError(f"neither {work_dir.address} nor its {instead_of} holds a model")
+    saved_at = max(file.entry.modified for name, file in model.files.items() if WEIGHTS.match(name))
+    if saved_at < work_dir.files[logs[0]].entry.modified - max(0.9 * launch.seconds, 60):
+        raise NoModelError(f"the model in {model.address} is older than that training, and there is no {instead_of}")
+    return model
 
 
 def _history_in(state: InputFile) -> list[str]:
