@@ -46,3 +46,14 @@ def monitor(shop, now=None, run="run", **settings):
 
 def messages(shop):
     return [finding.message for finding in shop.summary.findings]
+
+
+def save(shop, run, step, size=100, planned=1000, losses=None, best=None):
+    """A checkpoint of the Hugging Face Trainer. `losses` are its validations so far, by step."""
+    history = [{"step": at, "loss": 5 / at**0.2} for at in range(50, step + 1, 50)]
+    history += [{"step": at, "eval_loss": loss} for at, loss in (losses or {}).items() if at <= step]
+    state = {"global_step": step, "max_steps": planned, "log_history": sorted(history, key=lambda row: row["step"])}
+    if best and best <= step:
+        state |= {"best_model_checkpoint": f"out/checkpoint-{best}", "best_metric": losses[best]}
+    shop.put(f"{run}/checkpoint-{step}/model.safetensors", b"w" * size)
+    shop.put(f"{run}/checkpoint-{step}/trainer_state.json", state)

@@ -18,6 +18,7 @@ from traintender.core.scan import scan_section
 from traintender.core.storage.store import Store
 from traintender.core.summaries import JobSummary, PipelineSummary, read_summaries
 from traintender.domain.finding_kinds import AlertFinding, DagFinding, details_of
+from traintender.domain.reports.disks import Disk, read_disks
 from traintender.domain.reports.publish import PublishFacts
 from traintender.domain.reports.trainings import Goodput, TrainingFacts
 
@@ -66,6 +67,7 @@ class FleetStatus:
     stored_routes: Mapping[str, StoredRoute]
     is_warming_up: bool  # Airflow has just come back, and old heartbeats say nothing yet
     stored_silences: Sequence[StoredSilence] = ()  # those in force
+    disks: Sequence[Disk] = ()  # the file systems that trainings write to
 
     @classmethod
     def unavailable(cls, now: datetime, reasons: list[Finding]) -> "FleetStatus":
@@ -168,9 +170,19 @@ def read_fleet_status(
         if failure := route.state.failure:
             message = f"{failure.cause}; its alerts are kept, and tried again"
             findings.append(FindingDraft(AlertFinding.ROUTE_FAILING, message).about(ALERTS, name, None, failure.since))
+    disks = read_disks(output) if "trainings" in pipelines else []
     is_warming_up = heartbeat is None or now - heartbeat.steady_since <= settings.dead_after
     return FleetStatus(
-        now, settings, list(pipelines), summaries, worst_first(findings), watchers, routes, is_warming_up, silences
+        now,
+        settings,
+        list(pipelines),
+        summaries,
+        worst_first(findings),
+        watchers,
+        routes,
+        is_warming_up,
+        silences,
+        disks,
     )
 
 

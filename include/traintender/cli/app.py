@@ -19,6 +19,7 @@ _MODULES = {
     "init": "init.command",
     "plan": "plan",
     "status": "status",
+    "prunable": "prunable",
     "publish": "publish",
     "verify": "publish",
     "mixtures": "mixtures",

@@ -15,6 +15,7 @@ from traintender.cli.terminal import console, plain, print_findings
 from traintender.core.documents import encode_json
 from traintender.core.errors import UsageError
 from traintender.core.names import counted, printable
+from traintender.domain.reports.disks import describe_growth, describe_size
 from traintender.domain.reports.trainings import Goodput
 from traintender.fleet import load_fleet
 
@@ -30,7 +31,7 @@ def status(
         bool, typer.Option("--all", help=f"List every finding, not only the worst {_MOST_FINDINGS}.")
     ] = False,
 ) -> None:
-    """List the open findings, worst first, then the trainings, the latest models, pending work and the watchers."""
+    """List the open findings, worst first, then the trainings, disks, latest models, pending work and the watchers."""
     now = datetime.now(UTC)
     try:
         loaded = load_fleet(fleet, output)
@@ -69,6 +70,7 @@ def _document(fleet_status: FleetStatus, waiting: Mapping[str, Mapping[str, int]
             for one in fleet_status.trainings
         ],
         "goodput": fleet_status.goodput.model_dump(),
+        "disks": [disk.model_dump(mode="json") for disk in fleet_status.disks],
         "models": [
             {"source": one.job.source, "run": one.job.run, **one.facts.model_dump(mode="json")}
             for one in fleet_status.models
@@ -117,6 +119,13 @@ def _print_runs(fleet_status: FleetStatus) -> None:
         console().print()
         console().print(table)
         console().print(_describe_goodput(fleet_status.goodput))
+    if disks := fleet_status.disks:
+        console().print("\nDisks", style="bold")
+        for disk in disks:
+            room = f"{describe_size(disk.free)} free of {describe_size(disk.size)}"
+            console().print(
+                printable(f"{disk.path}: {room}, {describe_growth(disk)} (at {disk.measured_at:%Y-%m-%d %H:%M} UTC)")
+            )
     if models := fleet_status.models:
         console().print("\nLatest models", style="bold")
         for model in models[:_MOST_MODELS]:

@@ -86,6 +86,12 @@ class Pipeline(Generic[S]):
     # Mends what a source's jobs share, before each review, and says what it could not mend.
     tidy: Callable[[Source[S]], Iterable[FindingDraft]] | None = None
     tidy_kinds: Sequence[FindingKind] = ()
+    # Measures what changes although no input does, at each review, and gives each finding with its source.
+    # A watcher takes the stored findings for current, so a changing figure wakes nothing.
+    measure: Callable[["Section[S]", Sequence["ReviewedJob"], datetime], Iterable[tuple[str, FindingDraft]]] | None = (
+        None
+    )
+    measure_kinds: Sequence[FindingKind] = ()
     refusal_kind: FindingKind | None = None  # says that a job failed because it found its input unfit
     # Raised by a release whose jobs work out something new, so that each is done once more.
     revision: int = 0

@@ -19,7 +19,7 @@ def review(section: Section[Any], now: datetime | None = None, *, reusing: Scan 
     from_tidying = _tidy(section, now or datetime.now(UTC))
     earlier = read_summary(section.output, section.pipeline.name)
     scan = scan_section(section, now=now, reusing=reusing)
-    summary = _summarize(scan, earlier, from_tidying)
+    summary = _summarize(scan, earlier, from_tidying + _measure(scan, earlier))
     try:
         _record_history(scan, summary)
     except OSError as error:  # the findings must still be told, and the next review catches up
@@ -35,7 +35,7 @@ def is_outdated(scan: Scan) -> bool:
     pipeline = scan.section.pipeline
     stored = read_summary(scan.section.output, pipeline.name)
     jobs, findings = (stored.jobs, stored.findings) if stored else ([], [])
-    fresh = _summarize(scan, stored, _of_kinds(findings, pipeline.tidy_kinds))
+    fresh = _summarize(scan, stored, _of_kinds(findings, (*pipeline.tidy_kinds, *pipeline.measure_kinds)))
     return (fresh.jobs, fresh.findings) != (jobs, findings)
 
 
@@ -64,7 +64,21 @@ def _tidy(section: Section[Any], now: datetime) -> list[Finding]:
     ]
 
 
-def _summarize(scan: Scan, earlier: PipelineSummary | None, from_tidying: list[Finding]) -> PipelineSummary:
+def _measure(scan: Scan, earlier: PipelineSummary | None) -> list[Finding]:
+    pipeline = scan.section.pipeline
+    try:
+        drafts = pipeline.measure(scan.section, _reviewed(scan), scan.now) if pipeline.measure else ()
+    except (OSError, ValueError):  # what the jobs found must still be told
+        log.exception("measuring for %s", pipeline.name)
+        return _of_kinds(earlier.findings if earlier else (), pipeline.measure_kinds)
+    return [draft.about(pipeline.name, source, None, scan.now) for source, draft in drafts]
+
+
+def _reviewed(scan: Scan) -> list[ReviewedJob]:
+    return [ReviewedJob(status.job, status.receipt) for status in scan.statuses if status.receipt]
+
+
+def _summarize(scan: Scan, earlier: PipelineSummary | None, given: list[Finding]) -> PipelineSummary:
     """A job that a good listing lacks is retired by not being mentioned. One that cannot be seen stays as it was."""
     pipeline = scan.section.pipeline
 
@@ -72,12 +86,12 @@ def _summarize(scan: Scan, earlier: PipelineSummary | None, from_tidying: list[F
         return one.source in scan.unlisted or (one.source, one.run) in scan.hidden
 
     earlier_jobs, earlier_findings = (earlier.jobs, earlier.findings) if earlier else ([], [])
-    found_anew = {kind.key for kind in (*SOURCE_KINDS, *pipeline.tidy_kinds)}
+    found_anew = {kind.key for kind in (*SOURCE_KINDS, *pipeline.tidy_kinds, *pipeline.measure_kinds)}
     findings = [one for one in earlier_findings if is_unseen(one) and one.kind not in found_anew]
-    findings += scan.findings + from_tidying
+    findings += scan.findings + given
     for status in scan.statuses:
         findings += _attempt_findings(status) + (status.receipt.findings if status.receipt else [])
-    reviewed = [ReviewedJob(status.job, status.receipt) for status in scan.statuses if status.receipt]
+    reviewed = _reviewed(scan)
     facts = [one.receipt.facts for one in reviewed]
     try:
         if pipeline.describe:

@@ -120,6 +120,11 @@ class TrainingFinding(FindingKind):
         "warning",
         "Check the jobs that evaluate this run. If the evals are another run's, say so with `of`.",
     )
+    DISK_FILLING = KindDetails(
+        "Disk filling",
+        "critical",
+        "Make room on the file system. `traintender prunable` lists checkpoints that may go.",
+    )
     DAMAGED_LOG = KindDetails(
         "Damaged log", "info", "Nothing, unless the lines are many. Then check the disk that holds the log."
     )

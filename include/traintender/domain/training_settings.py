@@ -4,7 +4,7 @@ import re
 from datetime import timedelta
 from typing import Annotated, Literal, NamedTuple, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, FiniteFloat, PositiveInt, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, FiniteFloat, NonNegativeInt, PositiveInt, model_validator
 
 from traintender.core.settings import Location, PathPattern, Period, Settings, Text
 from traintender.domain.launch_settings import OnCheckpoint
@@ -53,6 +53,14 @@ class LogSettings(Settings):
         return self
 
 
+class KeepSettings(Settings):
+    """Which of a run's checkpoints `traintender prunable` does not list."""
+
+    last: PositiveInt = 1
+    best: NonNegativeInt = 1  # with 0, a best that `best_by` or the trainer names still stays
+    every: PositiveInt | None = None  # in the unit of the checkpoints' names
+
+
 class TrainingSettings(Settings):
     """Where a source's trainings are, when their silence counts, and what is published of them."""
 
@@ -65,6 +73,7 @@ class TrainingSettings(Settings):
     log: LogSettings | None = None
     best_by: dict[Text, Literal["min", "max"]] = Field(default_factory=dict)  # one metric; read it as `ranking`
     on_checkpoint: OnCheckpoint | None = None
+    keep: KeepSettings | None = None
     configs: Location | None = None
     publish_to: Location | None = None
     publish_only: tuple[Text, ...] = ()  # parts of run names

@@ -53,6 +53,7 @@ def publish_pipeline(fresh_report: FreshReport) -> Pipeline[TrainingSettings]:
                 "accelerators",
                 "log",
                 "on_checkpoint",
+                "keep",
             }
         ),
         batch_size=10,

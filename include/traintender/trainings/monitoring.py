@@ -12,6 +12,7 @@ from traintender.domain.reports.trainings import TrainingFacts, TrainingReport
 from traintender.domain.training_settings import TrainingSettings
 from traintender.formats.work_dirs import work_dir_of
 from traintender.trainings.cache import RunCache
+from traintender.trainings.disks import disk_use
 from traintender.trainings.failures import failure_findings
 from traintender.trainings.health import finding_about
 from traintender.trainings.report import Examination, examine
@@ -40,11 +41,12 @@ def monitor(work: Work[TrainingSettings]) -> Result:
 
     is_of_interest = now < examined.clock.stops_at and report.state != "stopped"
     saved = examined.last_checkpoint
+    earlier_use = TrainingFacts.model_validate(work.earlier.facts if work.earlier else {}).disk
     return Result(
         f"{report.state} at {examined.progress.describe()}",
         [
             *_damaged_logs(examined),
-            *([*failure_findings(examined, now), *_symptoms(examined)] if is_of_interest else ()),
+            *([*failure_findings(examined, now), *symptom_findings(examined)] if is_of_interest else ()),
         ],
         due_at=_due_at(examined, now, awaits_a_file=any(not item.unreadable for item in work.left_out)),
         facts=TrainingFacts(
@@ -57,6 +59,7 @@ def monitor(work: Work[TrainingSettings]) -> Result:
             save_interval=report.save_interval,
             cause=report.cause.kind if report.cause else None,
             goodput=report.goodput if report.goodput.share is not None else None,
+            disk=disk_use(report, earlier, earlier_use, is_of_interest=is_of_interest),
         ),
     )
 
@@ -71,7 +74,8 @@ def _due_at(examined: Examination, now: datetime, *, awaits_a_file: bool) -> dat
     return min((moment for moment in moments if moment > now), default=None)
 
 
-def _symptoms(examined: Examination) -> Iterator[FindingDraft]:
+def symptom_findings(examined: Examination) -> Iterator[FindingDraft]:
+    """What is wrong with a run's loss or pace."""
     state, progress, clock = examined.report.state, examined.progress, examined.clock
     where, step = progress.describe(), progress.reached
     if progress.divergence:

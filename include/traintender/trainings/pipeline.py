@@ -13,6 +13,7 @@ from traintender.domain.reports.trainings import TrainingFacts, TrainingReport
 from traintender.domain.runs import WorkDir
 from traintender.domain.training_settings import TrainingSettings
 from traintender.formats.work_dirs import LOOKS_FOR, files_for_monitoring, find_training_jobs, work_dir_of
+from traintender.trainings.disks import watch_disks
 from traintender.trainings.eval_lag import find_lagging_evals
 from traintender.trainings.linked_results import linked_results
 
@@ -72,6 +73,8 @@ TRAININGS = Pipeline(
     state_of=state_of,
     compare=find_lagging_evals,
     compare_kinds=(TrainingFinding.EVALS_LAGGING,),
+    measure=watch_disks,
+    measure_kinds=(TrainingFinding.DISK_FILLING,),
     revision=1,
     settles="none",
     irrelevant=frozenset(TrainingSettings.model_fields)

@@ -194,6 +194,15 @@ class TrainingReport(Report):
         return ("{\n" + ",\n".join(lines) + "\n}\n").encode()
 
 
+class DiskUse(Record):
+    """The room that a run's checkpoints take, in bytes."""
+
+    size: int
+    next_size: int  # 0: no further save is expected
+    folder: str  # of the latest, in the work directory
+    rotates: bool  # old ones get deleted
+
+
 class TrainingFacts(Facts):
     """What an overview of the fleet knows of a training. One whose job failed has none of them."""
 
@@ -206,6 +215,7 @@ class TrainingFacts(Facts):
     save_interval: int | None = None
     cause: CauseKind | None = None
     goodput: Goodput | None = None  # where it is known
+    disk: DiskUse | None = None  # where it has checkpoints
     # Only the review adds these: its work directory, and its evals and responses.
     address: str | None = None
     linked: list[Link] | None = None

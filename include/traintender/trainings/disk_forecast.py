@@ -1,0 +1,88 @@
+"""From readings of a file system's free space to its growth, and to how alarming that is."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+
+from traintender.domain.reports.disks import DiskAlarm, DiskSeverity, Reading
+
+HOUR = 3600
+_WINDOWS = tuple(hours * HOUR for hours in (48, 24, 12, 6, 3, 1))
+_WARN_AHEAD = 24 * HOUR
+_LONGEST_SAVE = 15 * 60  # from a save's start until the checkpoint that it replaces is deleted
+_CALM = HOUR  # how long a finding outlasts its cause
+_SPACING, _UNTHINNED = 300, 30  # all but the latest readings are thinned to one in so many seconds
+
+
+@dataclass(frozen=True)
+class Demand:
+    """The room that the next saves on a file system need, in bytes."""
+
+    largest: int = 0
+    total: int = 0  # one save of each run
+    rotating: int = 0  # the part of `total` that is given back when the runs delete their oldest checkpoints
+
+
+def with_reading(readings: Sequence[Reading], reading: Reading) -> list[Reading]:
+    """The readings worth keeping, with a new one. Of each few minutes the lowest stays, so no peak of use is lost."""
+    now = reading[0]
+    recent = [one for one in readings if now - _WINDOWS[0] <= one[0] < now]
+    lowest: dict[float, Reading] = {}
+    for one in recent[1:-_UNTHINNED]:
+        slot = one[0] // _SPACING
+        lowest[slot] = min(lowest.get(slot, one), one, key=lambda it: it[1])
+    return [*recent[:1], *lowest.values(), *recent[1:][-_UNTHINNED:], reading]
+
+
+def growth_per_second(readings: Sequence[Reading], demand: Demand) -> float | None:
+    """How fast the disk fills, or None while the readings are too few to tell.
+
+    It goes by the lowest free space so far, which rotation and regular clean-ups leave level. A window counts if that
+    fell in both of its halves, which one large copy does not do, and by more than one save of each run.
+    """
+    times, lows = [at for at, _ in readings], list(accumulate((free for _, free in readings), min))
+    now, rate = times[-1], 0.0
+    for window in _WINDOWS:
+        first = max(bisect_right(times, now - window) - 1, 0)
+        span, fall = now - times[first], lows[first] - lows[-1]
+        if len(times) - first < 3 or fall <= 1.05 * demand.total:
+            continue
+        if span < HOUR and fall * _WARN_AHEAD / HOUR < lows[-1]:  # too little to carry minutes over to a day
+            continue
+        middle = max(bisect_right(times, now - span / 2) - 1, first + 1)
+        lesser_half = min(lows[first] - lows[middle], lows[middle] - lows[-1])
+        found = min(fall, 4 * lesser_half) / span
+        if found > 2 * rate:  # a longer window is the steadier one, unless the pace has changed
+            rate = found
+    return rate if rate or (len(times) >= 3 and now - times[0] >= HOUR) else None
+
+
+def severity_of(
+    readings: Sequence[Reading], size: int, demand: Demand, growth: float | None, alarm: DiskAlarm | None
+) -> DiskSeverity | None:
+    """What the latest reading calls for. An open finding makes the forecast look twice as far ahead."""
+    free = readings[-1][1]
+    if _free_between_saves(readings, demand) < demand.largest:
+        return "critical"
+    is_filling = growth and free / growth < _WARN_AHEAD * (2 if alarm else 1)
+    return "warning" if is_filling or free < _next_to_nothing(size) else None
+
+
+def still_holds(alarm: DiskAlarm, reading: Reading, size: int, demand: Demand) -> bool:
+    """Whether a finding stays as it is although its cause is gone. It ends at once only if clear room was made."""
+    (then, free_then), (now, free) = alarm.reading, reading
+    has_room = free > 1.1 * free_then and free >= 2 * max(demand.largest, _next_to_nothing(size))
+    is_moot = alarm.severity == "critical" and not demand.largest
+    return now - then < _CALM and not has_room and not is_moot
+
+
+def _free_between_saves(readings: Sequence[Reading], demand: Demand) -> int:
+    """The free space, or that of just before if saves that rotate explain the difference."""
+    now, free = readings[-1]
+    before = max(one for at, one in readings if now - at <= _LONGEST_SAVE)
+    return before if before - free <= 1.05 * demand.rotating else free
+
+
+def _next_to_nothing(size: int) -> float:
+    return min(size / 100, 1e9)
