@@ -37,7 +37,7 @@ class Link(Record):
 
     pipeline: str
     source: str
-    run: str | None
+    run: str | None = None  # a summary leaves out what is None
     rule: LinkRule
 
 
