@@ -26,7 +26,7 @@ def test_every_kind_can_pass_the_check_of_filters():
 
 
 def test_both_floors_declare_the_same_pipelines():
-    assert set(DAGS) == {*PIPELINES, "alerts"}
+    assert set(DAGS) == {*PIPELINES, "promotions", "alerts"}
 
 
 def test_the_airflow_floors_declarations_import_neither_airflow_nor_the_pipelines():

@@ -3,7 +3,7 @@
 import functools
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -28,6 +28,7 @@ from traintender.core.storage.bucket import default_client
 from traintender.core.storage.store import Store
 from traintender.core.summaries import SUMMARIES
 from traintender.domain.links import NO_TRAINING
+from traintender.domain.reports.publish import read_published
 from traintender.domain.training_settings import TrainingSettings
 from traintender.evals.pipeline import EVALS
 from traintender.evals.settings import EvalSettings
@@ -137,7 +138,8 @@ class Fleet:
     def status(self, now: datetime, further: Sequence[Finding] = ()) -> FleetStatus:
         """Read the fleet's status. `further` are findings that only the caller knows, such as a broken fleet file."""
         in_use = [name for name in PIPELINES if getattr(self.file, name)]
-        return read_fleet_status(self.output, in_use, self.file.alerts, now, [*further, *self.filter_findings(now)])
+        status = read_fleet_status(self.output, in_use, self.file.alerts, now, [*further, *self.filter_findings(now)])
+        return replace(status, published=read_published(self.output, self.file.publish))
 
     def filter_findings(self, now: datetime) -> list[Finding]:
         """The findings about what can never match in routes and silences."""

@@ -15,7 +15,7 @@ class DagDeclaration:
     compares_sources: bool = False  # its page starts with jobs of any source; mostly, sources measure different things
 
 
-# By pipeline, in the dashboard's order. `alerts` has a DAG, but no jobs and no page.
+# By pipeline, in the dashboard's order. `promotions` and `alerts` have DAGs, but no jobs and no page.
 DAGS = {
     "trainings": DagDeclaration("monitor_trainings", "Trainings", jobs_at_first=5, overlays=True),
     "evals": DagDeclaration("aggregate_evals", "Evals", jobs_at_first=5, overlays=True),
@@ -26,5 +26,6 @@ DAGS = {
     "publish": DagDeclaration("publish_checkpoints", "Models", jobs_at_first=5),
     "mixtures": DagDeclaration("generate_mixtures", "Mixtures", jobs_are="studies"),
     "launches": DagDeclaration("launch_jobs", "Launches", jobs_at_first=5),
+    "promotions": DagDeclaration("promote_models", "Promotions"),
     "alerts": DagDeclaration("send_alerts", "Alerts"),
 }

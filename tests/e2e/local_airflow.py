@@ -24,7 +24,7 @@ DAGS = {
     "publish_checkpoints",
     "generate_mixtures",
 }
-ALL_DAGS = {*DAGS, "launch_jobs", "send_alerts"}
+ALL_DAGS = {*DAGS, "launch_jobs", "promote_models", "send_alerts"}
 
 
 class LocalAirflow:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 from typing import Any
@@ -14,12 +14,13 @@ from traintender.alerts.silences import StoredSilence, read_silences
 from traintender.alerts.state import RouteState
 from traintender.core.findings import Finding, FindingDraft, worst_first
 from traintender.core.jobs import Section
+from traintender.core.names import safe_name, safe_path
 from traintender.core.scan import scan_section
 from traintender.core.storage.store import Store
 from traintender.core.summaries import JobSummary, PipelineSummary, read_summaries
 from traintender.domain.finding_kinds import AlertFinding, DagFinding, details_of
 from traintender.domain.reports.disks import Disk, read_disks
-from traintender.domain.reports.publish import PublishFacts
+from traintender.domain.reports.publish import ModelVersion, PublishedModels, PublishFacts
 from traintender.domain.reports.trainings import Goodput, TrainingFacts
 
 STATES = (
@@ -53,6 +54,20 @@ class ModelLine:
     job: JobSummary
     facts: PublishFacts
 
+    @classmethod
+    def of(cls, source: str, version: ModelVersion, job: JobSummary | None) -> "ModelLine":
+        """The line of a version in a destination. One whose training is gone gets the summary that its job had."""
+        job = job or JobSummary(
+            source=source,
+            run=version.config,
+            folder=f"{safe_name(source)}/{safe_path(version.config)}",
+            outcome="done",
+            headline=f"published {version.model_path}",
+            pass_id="",
+            done_at=version.published_at,
+        )
+        return cls(job, PublishFacts.model_validate(version, from_attributes=True))
+
 
 @dataclass(frozen=True)
 class FleetStatus:
@@ -68,6 +83,7 @@ class FleetStatus:
     is_warming_up: bool  # Airflow has just come back, and old heartbeats say nothing yet
     stored_silences: Sequence[StoredSilence] = ()  # those in force
     disks: Sequence[Disk] = ()  # the file systems that trainings write to
+    published: Mapping[str, PublishedModels] = field(default_factory=dict)  # by source
 
     @classmethod
     def unavailable(cls, now: datetime, reasons: list[Finding]) -> "FleetStatus":
@@ -141,8 +157,17 @@ class FleetStatus:
 
     @property
     def models(self) -> list[ModelLine]:
-        """Each run's latest published version, newest first."""
+        """Each run's latest published version that can be served, newest first. Its training may be gone."""
+        published = self.published if "publish" in self.summaries else {}
+        unlisted = {sha256 for stock in published.values() for sha256 in stock.unlisted}
         lines = [ModelLine(job, PublishFacts.model_validate(job.facts)) for job in self.jobs("publish")]
+        lines = [line for line in lines if line.facts.published_at and line.facts.sha256 not in unlisted]
+        runs, paths = {(line.job.source, line.job.run) for line in lines}, {line.facts.model_path for line in lines}
+        for source, stock in published.items():
+            for version in stock.models:
+                if (source, version.config) not in runs and version.model_path not in paths:
+                    lines.append(ModelLine.of(source, version, self._jobs.get(("publish", source, version.config))))
+                runs.add((source, version.config))
         dated = [(line.facts.published_at, line) for line in lines if line.facts.published_at]
         return [line for _, line in sorted(dated, key=lambda pair: pair[0], reverse=True)]
 

@@ -89,9 +89,14 @@ def _death(pipeline: str, beat_at: datetime | None) -> FindingDraft:
     return FindingDraft(DagFinding.WATCHER_DEAD, message)
 
 
-def record_dag_run(output: Store, pipeline: str, failure: FindingDraft | None, now: datetime) -> None:
-    """Store how a DAG run ended. A failure stays open until a run of the same DAG ends without one."""
-    path = f"{ALERTS}/dags/{pipeline}.json"
+def record_dag_run(
+    output: Store, pipeline: str, failure: FindingDraft | None, now: datetime, *, part: str | None = None
+) -> None:
+    """Store how a DAG run ended. A failure stays open until a run of the same DAG ends without one.
+
+    `part` names what ended, where that is not the pipeline's own DAG.
+    """
+    path = f"{ALERTS}/dags/{part or pipeline}.json"
     entry = output.stat(path)
     if failure:
         earlier = load_derived(Finding, output, entry)

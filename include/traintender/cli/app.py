@@ -25,6 +25,7 @@ _MODULES = {
     "mixtures": "mixtures",
     "launches": "launches",
     "relaunch": "launches",
+    "models": "models",
 }
 
 
@@ -38,8 +39,10 @@ class _Commands(TyperGroup):
         if cmd_name not in self.commands:
             # A misspelt name loads them all, for typer to suggest the nearest.
             for name in [cmd_name] if cmd_name in _MODULES else _MODULES:
-                alone = typer.Typer(add_completion=False)
-                alone.command()(getattr(importlib.import_module(f"traintender.cli.{_MODULES[name]}"), name))
+                alone = found = getattr(importlib.import_module(f"traintender.cli.{_MODULES[name]}"), name)
+                if not isinstance(found, typer.Typer):  # a function, and no group of commands
+                    alone = typer.Typer(add_completion=False)
+                    alone.command()(found)
                 self.add_command(typer.main.get_command(alone))
         return super().get_command(ctx, cmd_name)
 

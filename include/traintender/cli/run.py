@@ -9,6 +9,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from traintender.alerts.filter_check import record_filter_findings
 from traintender.cli.terminal import console, label, plain, print_findings
 from traintender.cli.workers import run_jobs
+from traintender.core.errors import BadInputError
 from traintender.core.findings import Finding, worst_first
 from traintender.core.jobs import Request
 from traintender.core.names import counted
@@ -18,6 +19,7 @@ from traintender.core.scan import Scan, scan_section
 from traintender.core.storage.probe import require_usable_for_output
 from traintender.domain.finding_kinds import details_of
 from traintender.fleet import Fleet
+from traintender.publish.promotion import promote_unasked
 
 _MOST_FINDINGS = 10
 _NOT_RUN = {
@@ -37,6 +39,8 @@ def run_pending(fleet: Fleet, pipelines: Sequence[str], request: Request) -> boo
         if not outcomes and scan.to_do(heed_back_off=False):  # before the first job
             require_usable_for_output(fleet.output)
         outcomes.update(_run_all(scan, request))
+        if scan.section.pipeline.name == "publish":
+            outcomes.update(_promote(scan, request))
         states.update(status.state for status in scan.statuses)
         states["blocked"] += len(scan.hidden)
         findings += filter(request.covers, review(scan.section, reusing=scan).findings)
@@ -53,6 +57,23 @@ def run_pending(fleet: Fleet, pipelines: Sequence[str], request: Request) -> boo
     jobs = ", ".join(f"{count} {outcome}" for outcome, count in outcomes.items() if count) or "none"
     console().print(f"Jobs: {jobs}. {counted(len(findings), 'open finding')}. Output: {plain(fleet.output.address)}")
     return not outcomes["to retry"] and not any(details_of(finding.kind).means_undone for finding in findings)
+
+
+def _promote(scan: Scan, request: Request) -> list[str]:
+    """Make the promotions that need no approval. Returns an outcome for each that could not be made."""
+    failed = []
+    for name in scan.section.sources:
+        try:
+            move = (
+                None if request.sources and name not in request.sources else promote_unasked(scan.section.source(name))
+            )
+        except (BadInputError, OSError) as error:
+            console().print(f"{'to retry':<9}{label('publish', name, None)}: not promoted: {plain(str(error))}")
+            failed.append("to retry")
+        else:
+            if move:
+                console().print(f"{'promoted':<9}{label('publish', name, move.version.config)}: {plain(move.summary)}")
+    return failed
 
 
 def _run_all(scan: Scan, request: Request) -> list[str]:

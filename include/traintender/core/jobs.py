@@ -36,6 +36,7 @@ class Source(Generic[S]):
     settings: S
     locations: Locations
     output: Store  # the fleet's
+    section: Mapping[str, S] = field(default_factory=dict)  # the settings of all the pipeline's sources, by name
 
 
 @dataclass(frozen=True)
@@ -118,7 +119,7 @@ class Section(Generic[S]):
 
     def source(self, name: str) -> Source[S]:
         """Each call gives fresh `locations`, which remember the gaps in their own listings."""
-        return Source(name, self.sources[name], replace(self.locations), self.output)
+        return Source(name, self.sources[name], replace(self.locations), self.output, self.sources)
 
     @property
     def uses_s3(self) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 
 from traintender.core.changes import record_changes
 from traintender.core.findings import EngineFinding, Finding, FindingDraft, FindingKind, keep_since, worst_first
-from traintender.core.jobs import ReviewedJob, Section
+from traintender.core.jobs import Pipeline, ReviewedJob, Section
 from traintender.core.scan import SOURCE_KINDS, JobStatus, Scan, scan_section
 from traintender.core.summaries import JobSummary, PipelineSummary, read_summary, write_summary
 
@@ -35,7 +35,7 @@ def is_outdated(scan: Scan) -> bool:
     pipeline = scan.section.pipeline
     stored = read_summary(scan.section.output, pipeline.name)
     jobs, findings = (stored.jobs, stored.findings) if stored else ([], [])
-    fresh = _summarize(scan, stored, _of_kinds(findings, (*pipeline.tidy_kinds, *pipeline.measure_kinds)))
+    fresh = _summarize(scan, stored, _of_tidying_and_measuring(findings, pipeline))
     return (fresh.jobs, fresh.findings) != (jobs, findings)
 
 
@@ -86,8 +86,8 @@ def _summarize(scan: Scan, earlier: PipelineSummary | None, given: list[Finding]
         return one.source in scan.unlisted or (one.source, one.run) in scan.hidden
 
     earlier_jobs, earlier_findings = (earlier.jobs, earlier.findings) if earlier else ([], [])
-    found_anew = {kind.key for kind in (*SOURCE_KINDS, *pipeline.tidy_kinds, *pipeline.measure_kinds)}
-    findings = [one for one in earlier_findings if is_unseen(one) and one.kind not in found_anew]
+    found_anew = _of_kinds(earlier_findings, SOURCE_KINDS) + _of_tidying_and_measuring(earlier_findings, pipeline)
+    findings = [one for one in earlier_findings if is_unseen(one) and one not in found_anew]
     findings += scan.findings + given
     for status in scan.statuses:
         findings += _attempt_findings(status) + (status.receipt.findings if status.receipt else [])
@@ -123,6 +123,12 @@ def _review_fault(scan: Scan, error: Exception) -> Finding:
         cause = f"unexpected {type(error).__name__}: {error}"
     draft = FindingDraft(EngineFinding.REVIEW_FAULT, f"the runs could not be compared: {cause}")
     return draft.about(scan.section.pipeline.name, "", None, scan.now)
+
+
+def _of_tidying_and_measuring(findings: Iterable[Finding], pipeline: Pipeline[Any]) -> list[Finding]:
+    """A job may have findings of the same kinds, but those name its run."""
+    kinds = (*pipeline.tidy_kinds, *pipeline.measure_kinds)
+    return [finding for finding in _of_kinds(findings, kinds) if finding.run is None]
 
 
 def _of_kinds(findings: Iterable[Finding], kinds: Iterable[FindingKind]) -> list[Finding]:

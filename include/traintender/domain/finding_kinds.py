@@ -133,6 +133,14 @@ class TrainingFinding(FindingKind):
 class PublishFinding(FindingKind):
     """The kinds of the pipeline `publish`."""
 
+    ALIAS_BROKEN = KindDetails(
+        "Alias broken", "critical", "Roll the alias back or promote another version, or restore the files from a copy."
+    )
+    APPROVAL_WAITING = KindDetails(
+        "Approval waiting",
+        "warning",
+        "Approve or reject it under Required Actions in Airflow, or with `traintender models promote` or `reject`.",
+    )
     CHECKPOINT_MISSING = KindDetails(
         "Checkpoint missing", "warning", "Put the training's best or final checkpoint back into its work directory."
     )
@@ -167,6 +175,11 @@ class PublishFinding(FindingKind):
         "Published incomplete",
         "warning",
         "Delete the version's manifest, and it is published afresh with the late file.",
+    )
+    PUBLISHED_MISSING = KindDetails(
+        "Published missing",
+        "critical",
+        "Restore the file from a copy, or give the version up with `traintender models withdraw`.",
     )
 
 

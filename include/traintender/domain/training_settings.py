@@ -61,6 +61,20 @@ class KeepSettings(Settings):
     every: PositiveInt | None = None  # in the unit of the checkpoints' names
 
 
+def alias_name(name: str) -> str:
+    """Return a name that can be an alias's, which is also that of its file. Raises ValueError for any other."""
+    if not re.fullmatch(r"[a-z0-9][a-z0-9._-]{0,63}", name) or name.endswith(".manifest"):
+        raise ValueError("an alias is a name such as `production`: up to 64 small letters, digits, `.`, `_` and `-`")
+    return name
+
+
+class PromoteSettings(Settings):
+    """Which alias goes to a new version that beats its holder on `best_by`, and whether a person must agree."""
+
+    alias: Annotated[Text, AfterValidator(alias_name)]
+    approval: bool = False
+
+
 class TrainingSettings(Settings):
     """Where a source's trainings are, when their silence counts, and what is published of them."""
 
@@ -82,6 +96,7 @@ class TrainingSettings(Settings):
     publish_maximum: dict[Text, FiniteFloat] = Field(default_factory=dict)
     publish_checkpoint: Literal["best", "final"] | None = None  # None: the best where there is one
     publish_drop_meta: tuple[Text, ...] = ()
+    promote: PromoteSettings | None = None
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -89,6 +104,8 @@ class TrainingSettings(Settings):
             raise ValueError("`configs` must be a local folder")
         if self.give_up_after < self.stall_after:
             raise ValueError("`give_up_after` must not be shorter than `stall_after`")
+        if self.promote and not (self.publish_to and self.best_by):
+            raise ValueError("`promote` needs `publish_to`, and `best_by` to compare versions, as in {eval_loss: min}")
         if len(self.best_by) > 1:
             raise ValueError("`best_by` takes one metric, as in {eval_loss: min}")
         for metric in self.publish_minimum.keys() & self.publish_maximum.keys():

@@ -12,6 +12,7 @@ from traintender.core.storage.store import Entry, Store
 from traintender.domain.reports.publish import ChosenBy, ModelVersion
 from traintender.domain.runs import Metrics, Unit
 from traintender.formats.checkpoints.packing import measure
+from traintender.publish.ledger import read_ledger
 
 INDEX = "models.json"
 MANIFEST_SUFFIX = ".manifest.json"
@@ -99,6 +100,8 @@ def rebuild_index(destination: Store, name: str = INDEX) -> dict[str, str]:
         listing = destination.index()
         current = destination.read(name) if name in listing else None
         models, unreadable = _models(destination, listing, _entries_of(destination.address_of(name), current))
+        withdrawn = read_ledger(destination).withdrawals
+        models = [one for one in models if "manifest" not in one or one.get("sha256") not in withdrawn]
         index = encode_json({"format_version": _INDEX_FORMAT_VERSION, "models": models})
         if index == current:
             return unreadable

@@ -5,7 +5,6 @@ from dataclasses import replace
 from datetime import datetime
 from functools import partial
 
-from traintender.core.findings import FindingDraft
 from traintender.core.input_tracker import InputTracker
 from traintender.core.jobs import FoundJob, Pipeline, Result, Source, Work
 from traintender.core.receipts import Outcome
@@ -25,8 +24,8 @@ from traintender.formats.work_dirs import (
     work_dir_of,
 )
 from traintender.publish.catalogue import INDEX, rebuild_index, versions_in
-from traintender.publish.gate import doubts_about_gates
 from traintender.publish.publishing import publish_run
+from traintender.publish.upkeep import TIDY_KINDS, tidy
 
 # Works out a run's report where the stored one is out of date. Its last argument is the folder of the run's own job.
 FreshReport = Callable[[WorkDir, TrainingSettings, InputTracker, datetime, Store], TrainingReport]
@@ -42,7 +41,7 @@ def publish_pipeline(fresh_report: FreshReport) -> Pipeline[TrainingSettings]:
         partial(do, fresh_report),
         PublishFinding,
         tidy=tidy,
-        tidy_kinds=(PublishFinding.INDEX_OUTDATED, PublishFinding.MANIFEST_UNREADABLE, PublishFinding.GATE_REVERSED),
+        tidy_kinds=TIDY_KINDS,
         refusal_kind=PublishFinding.CHECKPOINT_REFUSED,
         settles="all",
         irrelevant=frozenset(
@@ -52,6 +51,7 @@ def publish_pipeline(fresh_report: FreshReport) -> Pipeline[TrainingSettings]:
                 "console",
                 "accelerators",
                 "log",
+                "promote",
                 "on_checkpoint",
                 "keep",
             }
@@ -93,17 +93,3 @@ def do(fresh_report: FreshReport, work: Work[TrainingSettings]) -> Result:
     work.write(report_name, PublishReport(**dict(latest), versions=versions).encode())
     facts = PublishFacts(model_path=latest.model_path, sha256=latest.sha256, published_at=latest.published_at)
     return Result(outcome.headline, outcome.findings, published={**published, INDEX: None}, facts=facts)
-
-
-def tidy(source: Source[TrainingSettings]) -> list[FindingDraft]:
-    """Bring the index of a source's destination up to date."""
-    return [*doubts_about_gates(source.settings), *_tidy(source)]
-
-
-def _tidy(source: Source[TrainingSettings]) -> list[FindingDraft]:
-    destination = source.locations.store(str(source.settings.publish_to))
-    try:
-        unreadable = rebuild_index(destination) if destination.stat(INDEX) else {}
-    except OSError as error:
-        return [FindingDraft(PublishFinding.INDEX_OUTDATED, str(error))]
-    return [FindingDraft(PublishFinding.MANIFEST_UNREADABLE, cause, path) for path, cause in unreadable.items()]

@@ -23,6 +23,7 @@ from traintender.publish.candidate import Candidate, find_candidate, wants_best
 from traintender.publish.catalogue import Manifest
 from traintender.publish.eval_waits import AwaitedLaunches, Wait, names_an_eval, wait_for_gates, wait_to_rank
 from traintender.publish.gate import admit, first_changed, require_unchanged
+from traintender.publish.ledger import WithdrawnError
 from traintender.publish.standing_version import standing_version
 from traintender.publish.version import DamagedError, Publication, publish
 
@@ -145,6 +146,8 @@ def _publish(
         except BadInputError as error:
             require_unchanged(candidate.model.files.values())
             return replace(_with_finding(PublishFinding.CHECKPOINT_REFUSED, str(error)), has_failed=True)
+        except WithdrawnError as error:
+            return PublishOutcome(f"not published, since {error}")
         except DamagedError as error:
             folder = publication.folder
             paths = [error.path, *(f"{folder}/{name}" for name in destination.at(folder).index())]

@@ -24,6 +24,7 @@ from traintender.publish.catalogue import (
     versions_of_weights,
 )
 from traintender.publish.gate import require_unchanged
+from traintender.publish.ledger import require_not_withdrawn
 
 
 class DamagedError(Exception):
@@ -79,6 +80,7 @@ def publish(publication: Publication, weights: Weights, now: datetime) -> tuple[
     """Add whatever the destination lacks of this version. Returns its manifest, with that manifest's path."""
     candidate, destination = publication.candidate, publication.destination
     launch, training = candidate.launch, candidate.training
+    require_not_withdrawn(destination, weights.tensor_digest)
     if earlier := _published_before(publication, weights):
         _restore(publication, weights, earlier[1])
         return earlier

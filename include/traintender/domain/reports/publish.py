@@ -1,12 +1,20 @@
 """What the pipeline `publish` says of a run."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Literal
 
-from traintender.core.documents import Record
+from pydantic import Field
+
+from traintender.core.documents import CompactRecord, Record
+from traintender.core.names import safe_name
 from traintender.core.receipts import Facts
+from traintender.core.records import load_derived
+from traintender.core.storage.store import Store
 from traintender.domain.reports.base import Report
 from traintender.domain.runs import Unit
+
+_STOCKS = "publish/.models"  # their folder in the output location
 
 ChosenBy = Literal["final", "trainer", "best_by"]
 
@@ -32,6 +40,11 @@ class ModelVersion(Record):
     chosen_by: ChosenBy | None = None
     reason: str | None = None  # why that checkpoint, in words
 
+    @property
+    def label(self) -> str:
+        """The version's name in messages."""
+        return f"{self.config} ({self.sha256[:8]})"
+
 
 class PublishReport(ModelVersion, Report):
     """A run's current version, with all that were published for it."""
@@ -47,3 +60,33 @@ class PublishFacts(Facts):
     model_path: str | None = None
     sha256: str | None = None
     published_at: datetime | None = None
+
+
+class FileCheck(Record):
+    """Whether one state of a published file is what its manifest says."""
+
+    version: str
+    sha256: str  # the one that it should have
+    is_sound: bool
+
+
+class PublishedModels(CompactRecord):
+    """What the last review found of a source in its destination, whether or not the trainings still exist."""
+
+    format_version: int = 1
+    destination: str
+    models: list[ModelVersion] = Field(default_factory=list)  # those that can be served, newest first
+    unlisted: list[str] = Field(default_factory=list)  # the SHA-256 of each that is withdrawn, missing or damaged
+    decisions: int = 0  # the length of the destination's ledger
+    checks: dict[str, FileCheck] = Field(default_factory=dict)  # by path in the destination
+
+    def write(self, output: Store, source: str) -> None:
+        output.at(_STOCKS).write(f"{safe_name(source)}.json", self.encode())
+
+
+def read_published(output: Store, sources: Iterable[str]) -> dict[str, PublishedModels]:
+    """What each of these sources has published, for those that have been reviewed."""
+    folder, names = output.at(_STOCKS), list(sources)
+    entries = folder.index() if names else {}
+    loaded = {name: load_derived(PublishedModels, folder, entries.get(f"{safe_name(name)}.json")) for name in names}
+    return {name: published for name, published in loaded.items() if published}

@@ -1,0 +1,153 @@
+"""The ledger of a destination: every promotion, rollback, rejection and withdrawal, in the order in which they won.
+
+Each decision is a file with the next number, which only one writer can create. That needs no `If-Match`, which S3
+servers disagree on and folders lack. The files of aliases, and what `models.json` leaves out, derive from the ledger.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from pydantic import AwareDatetime
+
+from traintender.core.errors import UnavailableError
+from traintender.core.records import PermanentRecord, load_permanent
+from traintender.core.storage.store import Store
+from traintender.domain.reports.publish import ModelVersion
+
+LEDGER = "registry"  # its folder in the destination
+_FILE_NAME = re.compile(r"(\d{9})\.json")
+
+Action = Literal["promote", "rollback", "reject", "withdraw"]
+
+
+class Decision(PermanentRecord):
+    """One decision about a version, with who made it, when and why."""
+
+    number: int  # from 1 on, without gaps
+    action: Action
+    alias: str | None  # None for a withdrawal, which holds for all
+    at: AwareDatetime
+    by: str
+    reason: str
+    version: ModelVersion  # for a rollback, the one that the alias returns to
+    manifest: str  # this and the next are paths in the destination
+    file: str
+    tensor_digest: str
+    passed_over: tuple[str, ...] = ()  # the `short_id` of each version that a person could have chosen instead
+
+    @property
+    def sha256(self) -> str:
+        return self.version.sha256
+
+    @property
+    def is_move(self) -> bool:
+        return self.action in ("promote", "rollback")
+
+    @property
+    def summary(self) -> str:
+        """The decision in a sentence, without its time."""
+        what = {
+            "promote": f"promoted {self.version.label} to {self.alias}",
+            "rollback": f"rolled {self.alias} back to {self.version.label}",
+            "reject": f"rejected {self.version.label} for {self.alias}",
+            "withdraw": f"withdrew {self.version.label}",
+        }
+        return f"{self.by} {what[self.action]}: {self.reason}"
+
+
+def short_id(sha256: str) -> str:
+    return sha256[:16]
+
+
+class WithdrawnError(Exception):
+    """The weights at hand were withdrawn, and so are neither restored nor published again."""
+
+
+@dataclass(frozen=True)
+class Ledger:
+    """A destination's decisions as they were read at one moment, oldest first."""
+
+    decisions: Sequence[Decision]
+
+    @cached_property
+    def aliases(self) -> dict[str, Decision]:
+        """Each alias's latest move, by its name."""
+        return {one.alias: one for one in self.decisions if one.alias and one.is_move}
+
+    @cached_property
+    def withdrawals(self) -> dict[str, Decision]:
+        """Each withdrawal, by its version's SHA-256."""
+        return {one.sha256: one for one in self.decisions if one.action == "withdraw"}
+
+    def last_move(self, alias: str) -> int:
+        """The number of an alias's latest move, or 0 if it has none."""
+        return self.aliases[alias].number if alias in self.aliases else 0
+
+    def aliases_of(self, sha256: str) -> list[str]:
+        return sorted(alias for alias, move in self.aliases.items() if move.sha256 == sha256)
+
+    def way_back(self, alias: str) -> Decision | None:
+        """The promotion that a rollback would return to. Those that were rolled back or withdrawn are skipped."""
+        standing: list[Decision] = []
+        for one in self.decisions:
+            if (one.action, one.alias) == ("promote", alias):
+                standing.append(one)
+            elif (one.action, one.alias) == ("rollback", alias) and standing:
+                left = standing[-1].sha256
+                while standing and standing[-1].sha256 != one.sha256:
+                    standing.pop()
+                standing = [earlier for earlier in standing if earlier.sha256 != left]
+        barred = {*self.withdrawals, *(one.sha256 for one in standing[-1:])}
+        return next((one for one in reversed(standing) if one.sha256 not in barred), None)
+
+    def settled_for(self, alias: str) -> set[str]:
+        """The `short_id` of each version that is no longer new to an alias: it held it, was rejected or passed over."""
+        own = [one for one in self.decisions if one.alias in (alias, None)]
+        return {name for one in own for name in (short_id(one.sha256), *one.passed_over)}
+
+
+def ledger_length(destination: Store) -> int:
+    """The number of the latest decision, from a listing alone."""
+    names = destination.at(LEDGER).index()
+    return max((int(found[1]) for name in names if (found := _FILE_NAME.fullmatch(name))), default=0)
+
+
+def read_ledger(destination: Store) -> Ledger:
+    """Read every decision. One that is damaged or gone raises, since it may be a withdrawal or an alias's last move."""
+    folder, decisions = destination.at(LEDGER), []
+    listing = {name: entry for name, entry in folder.index().items() if _FILE_NAME.fullmatch(name)}
+    for number in range(1, int(max(listing, default="0").removesuffix(".json")) + 1):
+        name = _file_name(number)
+        # A listing may skip a file that appears while it runs, and yet show the next.
+        decision = load_permanent(Decision, folder, listing.get(name) or folder.stat(name))
+        if decision is None or decision.number != number:
+            raise UnavailableError(f"{folder.address_of(name)} is gone or holds another decision; restore it")
+        decisions.append(decision)
+    return Ledger(decisions)
+
+
+def require_not_withdrawn(destination: Store, tensor_digest: str) -> None:
+    """Refuse withdrawn weights, under any run's name and in any packing."""
+    for withdrawal in read_ledger(destination).withdrawals.values():
+        if withdrawal.tensor_digest == tensor_digest:
+            raise WithdrawnError(withdrawal.summary)
+
+
+def append(destination: Store, decision: Decision) -> bool:
+    """Record a decision under its number. Returns False if another writer has taken that number."""
+    folder, name, content = destination.at(LEDGER), _file_name(decision.number), decision.encode()
+    try:
+        folder.write(name, content, if_absent=True)
+    except OSError:
+        # S3 may answer a race with a conflict, and a repeated request meets the file that the first one made.
+        if folder.stat(name) is None:
+            raise
+        return folder.read(name) == content
+    return True
+
+
+def _file_name(number: int) -> str:
+    return f"{number:09d}.json"
