@@ -10,9 +10,9 @@ Records what each route has been told under `<output>/alerts/`. Trigger it with 
 | `send` failed on the fleet file | Mend the file. No valid version of it was known, so nobody has been told. |
 | A finding was not sent | See the route's `severity` and filters, the silences, and the wait of `gather`. |
 | A route's state is unreadable | Restore or delete the file that the finding names. The route is served meanwhile. |
-| A finding is known, and a nuisance | Add a silence with a `reason` and an `until` to the fleet file. |
+| A finding is known, and a nuisance | Silence it on the dashboard, or with `traintender silence`. |
 
-The dashboard and `traintender status` list the open findings.
+The dashboard and `traintender status` list the open findings, and `traintender history` what happened.
 """
 
 from airflow.sdk import DAG, Param

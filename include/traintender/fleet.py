@@ -26,7 +26,7 @@ from traintender.core.scan import Scan, scan_section
 from traintender.core.settings import Duration, Location, Settings, Text, UnknownKeyError
 from traintender.core.storage.bucket import default_client
 from traintender.core.storage.store import Store
-from traintender.core.summaries import SUMMARIES
+from traintender.core.summaries import SUMMARIES, read_summaries
 from traintender.domain.links import NO_TRAINING
 from traintender.domain.reports.publish import read_published
 from traintender.domain.training_settings import TrainingSettings
@@ -143,7 +143,10 @@ class Fleet:
 
     def filter_findings(self, now: datetime) -> list[Finding]:
         """The findings about what can never match in routes and silences."""
-        drafts = check_filters(self.file.alerts, self.file.origins, now)
+        names_runs = any(silence.runs and now < silence.until for silence in self.file.alerts.silences)
+        summaries = read_summaries(self.output, PIPELINES) if names_runs else {}
+        jobs = {name: summary.jobs for name, summary in summaries.items()}
+        drafts = check_filters(self.file.alerts, self.file.origins, jobs, now)
         return date_filter_findings(self.output, drafts, self.edited_at)
 
     def section(self, pipeline: str) -> Section[Any]:

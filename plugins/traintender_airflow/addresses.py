@@ -9,13 +9,14 @@ NAME = "traintender"
 MOST_JOBS = 8  # on one page: more curves cannot be told apart
 
 
-def _base_url() -> str:
+def base_url() -> str:
+    """The address of Airflow's UI, which is empty or only a path unless `[api] base_url` names the host."""
     return str(conf.get("api", "base_url", fallback="") or "").rstrip("/")
 
 
 def airflow_root() -> str:
     """The path under which Airflow is served, which is empty at the root of its host."""
-    return urlsplit(_base_url()).path
+    return urlsplit(base_url()).path
 
 
 def page(name: str = "", jobs: Iterable[str] = ()) -> str:
@@ -47,4 +48,4 @@ def public_address(path: str = "") -> str | None:
     Airflow hands the path and its query to the frame, also after a login. None without `[api] base_url`, which names
     the host.
     """
-    return f"{_base_url()}/plugin/{NAME}{path}" if urlsplit(_base_url()).netloc else None
+    return f"{base_url()}/plugin/{NAME}{path}" if urlsplit(base_url()).netloc else None

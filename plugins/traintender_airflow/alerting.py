@@ -11,13 +11,14 @@ from airflow.sdk.exceptions import AirflowFailException
 from airflow.triggers.base import BaseEventTrigger, TriggerEvent
 
 from traintender.alerts.health import ALERTS, beat, output_unreachable, record_dag_run
-from traintender.alerts.sender import send, send_outage, work_due
+from traintender.alerts.sender import send, send_outage, send_tests, work_due
 from traintender.alerts.settings import TIMER, AlertSettings
 from traintender.alerts.state import RouteState
-from traintender.core.errors import BadInputError, UnavailableError, UsageError
+from traintender.core.errors import UsageError
 from traintender.core.findings import Finding
 from traintender.core.storage.bucket import Bucket
-from traintender_airflow.addresses import public_address
+from traintender.fleet import Fleet
+from traintender_airflow.addresses import base_url
 from traintender_airflow.failures import report_crash
 from traintender_airflow.fleet import current_fleet, last_valid_fleet, store_as_last_valid
 from traintender_airflow.links import ResultLink
@@ -37,7 +38,7 @@ class SendAlertsOperator(BaseOperator):
         super().__init__(on_failure_callback=report_crash, **kwargs)
 
     def execute(self, context: Context) -> None:
-        now, link = datetime.now(UTC), public_address()
+        now = datetime.now(UTC)
         fleet, invalid = last_valid_fleet(now)
         settings = fleet.file.alerts
         if not invalid:
@@ -45,12 +46,12 @@ class SendAlertsOperator(BaseOperator):
         try:
             beat(fleet.output, settings.dead_after, now, fleet_is_valid=not invalid)
             fleet_status = fleet.status(now, invalid)
-            failing = send(fleet_status, fleet.output, link, at_once=context["dag_run"].run_type == "manual")
+            failing = send(fleet_status, fleet.output, base_url(), at_once=context["dag_run"].run_type == "manual")
             record_dag_run(fleet.output, ALERTS, None, now)
         except OSError as error:
-            _track_outage(output_unreachable(error, now), settings, link, now)
+            _track_outage(output_unreachable(error, now), fleet, now)
             raise AirflowFailException(str(error)) from error
-        _track_outage(None, settings, link, now)
+        _track_outage(None, fleet, now)
         if context["params"].get("test") is True:
             failing |= _test(settings)
         if not settings.routes:
@@ -59,26 +60,18 @@ class SendAlertsOperator(BaseOperator):
             raise AirflowFailException("\n".join(f"{name}: {cause}" for name, cause in failing.items()))
 
 
-def _track_outage(outage: Finding | None, settings: AlertSettings, link: str | None, now: datetime) -> None:
+def _track_outage(outage: Finding | None, fleet: Fleet, now: datetime) -> None:
     """Tell the routes that the output location is out of reach, or back, and note that in an Airflow variable."""
     stored = Variable.get(_OUTAGE, default={}, deserialize_json=True)
     states = {name: RouteState.model_validate(state) for name, state in stored.items()}
-    if (following := send_outage(outage, settings, states, link, now)) != states:
+    if (following := send_outage(outage, fleet.file.alerts, states, fleet.output, base_url(), now)) != states:
         Variable.set(_OUTAGE, json.dumps({name: state.model_dump(mode="json") for name, state in following.items()}))
 
 
 def _test(settings: AlertSettings) -> dict[str, str]:
-    from traintender.alerts.delivery import deliver_test
-
     if not settings.routes:
         raise AirflowFailException("there is nothing to test: the fleet file has no `alerts.routes`")
-    failing = {}
-    for name, route in settings.routes.items():
-        try:
-            deliver_test(name, route)
-        except (BadInputError, UnavailableError) as error:
-            failing[name] = str(error)
-    return failing
+    return send_tests(settings, settings.routes, base_url())
 
 
 def _poll() -> tuple[str | None, float]:

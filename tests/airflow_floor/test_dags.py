@@ -8,10 +8,12 @@ from airflow.sdk.exceptions import AirflowFailException
 
 from tests.samples import results
 from traintender.alerts.health import ON_A_TIMER
+from traintender.alerts.links import Links
 from traintender.core.receipts import Attempt
 from traintender.core.scan import scan_section
 from traintender_airflow import declarations
-from traintender_airflow.failures import report_crash
+from traintender_airflow.addresses import finding_page, public_address
+from traintender_airflow.failures import SENSOR, report_crash, report_run
 from traintender_airflow.launcher.home import dags_folder
 from traintender_airflow.operators import AggregateEvalsOperator
 from traintender_airflow.sensor import batches
@@ -61,6 +63,30 @@ def test_a_last_task_that_crashes_leaves_a_finding(shop, monkeypatch, error, exp
     run = SimpleNamespace(dag_id=task.dag_id, run_type="scheduled")
     report_crash({"exception": error, "task": task, "ti": run, "dag_run": run, "run_id": "r1"})
     assert [(one.kind, one.severity) for one in shop.fleet.status(datetime.now(UTC)).findings] == expected
+
+
+def test_a_typo_in_the_form_is_named_pages_nobody_and_hides_no_failure(shop, monkeypatch):
+    shop.configure(evals={"lm": {"path": "in"}})
+    shop.put("in/r_1.json", results(0.5))
+    shop.run("evals")
+    monkeypatch.setenv("TRAINTENDER_FLEET", str(shop.fleet_file))
+    task = SimpleNamespace(dag_id="aggregate_evals", get_task_states=lambda **_: {"r1": {SENSOR: "failed"}})
+
+    def after_a_run(**params):
+        context = {"ti": task, "run_id": "r1", "params": params, "dag_run": SimpleNamespace(run_type="manual")}
+        report_run(context, shop.fleet.output, shop.summary)
+        (finding,) = shop.fleet.status(datetime.now(UTC)).findings
+        return finding
+
+    typo = after_a_run(sources=["lmm"])
+    assert (typo.severity, typo.message.endswith("no source is named `lmm`; did you mean `lm`?")) == ("info", True)
+    failure = after_a_run(sources=["lm"])
+    assert (failure.severity, after_a_run(runs=["none"])) == ("warning", failure)
+
+
+def test_messages_link_to_the_same_address_with_and_without_airflow(monkeypatch):
+    monkeypatch.setenv("AIRFLOW__API__BASE_URL", "https://example.org/air/")
+    assert Links("https://example.org/air/").finding("0f") == public_address(finding_page("0f"))
 
 
 def test_a_task_links_to_the_page_of_its_jobs_also_where_airflow_is_served_under_a_path(monkeypatch):

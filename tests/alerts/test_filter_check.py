@@ -99,6 +99,23 @@ def test_a_filter_that_can_match_is_no_finding(shop, selection):
     assert findings(shop) == []
 
 
+@pytest.mark.parametrize(
+    ("silence", "severity", "end"),
+    [
+        ({"id": "3f9a"}, "warning", "copy all 20 characters from its message"),
+        ({"runs": ["fcn"], "kinds": ["watcher_dead"]}, "warning", "no finding of `watcher_dead` belongs to a run"),
+        ({"runs": ["seg/fcn"]}, "warning", "write `sources: [seg]` and `runs: [fcn]`"),
+        ({"runs": ["f*", "fnc"]}, "info", "so it matches nothing yet; did you mean `fcn`?"),
+    ],
+)
+def test_a_silence_that_fits_no_finding_or_run_is_reported(shop, silence, severity, end):
+    shop.put("seg/fcn/20240101_120000.log.json", finished_log())
+    configure(shop, silences=[silence])
+    shop.run("trainings")
+    (finding,) = findings(shop)
+    assert (finding.severity, finding.message[-len(end) :]) == (severity, end)
+
+
 def test_a_silence_may_name_a_route_as_its_source_and_has_no_severity(shop):
     configure(shop, silences=[{"sources": ["team"], "kinds": ["route_failing"]}, {"kinds": ["damaged_log"]}])
     assert findings(shop) == []

@@ -1,7 +1,5 @@
 """A route's state file that is damaged or of a later release, against a real webhook."""
 
-import json
-
 import pytest
 from apprise.plugins import pagerduty
 
@@ -140,6 +138,6 @@ def test_a_state_of_format_1_loads_unchanged_and_its_outbox_is_delivered(shop, h
     finish(shop, "seg/a")
     configure(shop, {"team": {"url": hook.url()}})
     shop.put(STATE, stored)
-    assert json.loads(shop.fleet.status(later()).routes["team"].encode()) == stored
+    assert shop.fleet.status(later()).routes["team"].model_dump(mode="json", exclude_unset=True) == stored
     tell(shop)
     assert hook.titles() == ["[critical] 1 new finding (1 critical), 1 resolved"]

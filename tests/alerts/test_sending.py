@@ -13,6 +13,7 @@ from tests.workshop import later
 from traintender.alerts.health import output_unreachable
 from traintender.alerts.sender import send, send_outage, work_due
 from traintender.core.errors import UsageError
+from traintender.core.events import read_events
 
 
 def test_a_stall_is_announced_once_and_resolved_once(shop, hook):
@@ -33,7 +34,8 @@ def test_a_stall_is_announced_once_and_resolved_once(shop, hook):
         ("[resolved] Stalled: trainings/seg/fcn", "success"),
     ]
     assert re.fullmatch(
-        r".*no progress .*\nOpened .*, id \w{20}\nhttp://127.0.0.1/dashboard", hook.received[0]["message"]
+        r".*no progress .*\nOpened .*, id (\w{20})\nhttp://127.0.0.1/plugin/traintender/traintender/finding\?id=\1",
+        hook.received[0]["message"],
     )
 
 
@@ -205,9 +207,10 @@ def test_an_output_location_out_of_reach_is_announced_once(shop, hook):
     configure(shop, {"team": {"url": hook.url()}})
     outage, states = output_unreachable(OSError("s3://out: timed out"), later()), {}
     for finding in (None, outage, outage, None, None):
-        states = send_outage(finding, shop.fleet.file.alerts, states, None, later())
+        states = send_outage(finding, shop.fleet.file.alerts, states, shop.fleet.output, None, later())
     assert hook.titles() == ["[critical] Output unreachable: fleet", "[resolved] Output unreachable: fleet"]
     assert states == {}
+    assert [event.type for event in read_events(shop.fleet.output)] == ["finding_opened", "finding_resolved"]
 
 
 @pytest.mark.parametrize(
@@ -222,6 +225,10 @@ def test_an_output_location_out_of_reach_is_announced_once(shop, hook):
         ({"silences": [{"runs": ["a"], "reason": "r"}]}, "alerts.silences.0.until: required"),
         ({"silences": [{"runs": ["a"], "reason": "r", "until": "2031"}]}, "expected a date or a time"),
         ({"silences": [{"reason": "r", "until": "2031-01-01"}]}, "say what to silence"),
+        ({"silences": [{"runs": ["a"], "reason": "r", "until": "2h"}]}, "or use `traintender silence --for 2h`"),
+        ({"routes": {"a": {"url": "x://", "daily_summary": "8am"}}}, "a.daily_summary: expected a time of day"),
+        ({"routes": {"a": {"url": "x://", "daily_summary": "8:00 Europe/Berln"}}}, "did you mean `Europe/Berlin`?"),
+        ({"base_url": f"https://me:{TOKEN}@example.org"}, "alerts.base_url: expected the address of Airflow's UI"),
         ({"dead_after": "1m"}, "at least 4m"),
     ],
 )

@@ -59,9 +59,31 @@ def test_one_message_after_an_outage_loses_no_finding_and_leaves_the_truth(known
     state = step(RouteState(), known, 0).delivered(START)
     for seconds, runs in enumerate(missed, 1):
         state = step(state, runs, seconds)
-    opened, resolved = (sorted(int(one.run[3:]) for one in group) for group in net_changes(state.outbox))
+    opened, resolved = (sorted(int(one.run[3:]) for one in group) for group in net_changes(state.outbox)[:2])
     assert opened == sorted(set().union(*missed) - known)
     assert (known | set(opened)) - set(resolved) == missed[-1]
+
+
+@given(st.lists(st.sampled_from([None, "info", "warning", "critical"]), min_size=1, max_size=8))
+def test_a_finding_is_announced_again_only_when_it_is_worse_than_ever_since_it_opened(severities):
+    state, expected, worst, order = RouteState(), [], None, [None, "info", "warning", "critical"]
+    for seconds, severity in enumerate(severities):
+        wanted = [stall(1).model_copy(update={"severity": severity})] if severity else []
+        now = START + timedelta(seconds=seconds)
+        state = state.advanced(wanted, (lambda _: None) if wanted else (lambda told: told), timedelta(), now)
+        if severity is None or order.index(severity) > order.index(worst):
+            expected, worst = expected + ([(severity, worst)] if severity else []), severity
+    openings = [(one.severity, notice.worsened.get(one.id)) for notice in state.outbox for one in notice.opened]
+    assert openings == expected
+    ended = {incident for notice in state.outbox for incident in notice.ends}
+    assert len({notice.incident for notice in state.outbox if notice.opened} - ended) == bool(severities[-1])
+
+
+def test_a_finding_that_comes_back_worse_during_an_outage_is_news():
+    mild = stall(1).model_copy(update={"severity": "warning"})
+    state = RouteState().advanced([mild], lambda _: None, timedelta(), START).delivered(START)
+    state = step(step(state, [], 1), [1], 2)
+    assert net_changes(state.outbox) == ([stall(1)], [], {mild.id: "warning"})
 
 
 def test_a_burst_over_several_passes_is_one_notice():

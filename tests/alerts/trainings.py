@@ -25,4 +25,4 @@ def tell(shop, minutes=60):
     """Monitor and send, that many minutes from now. Returns the failing routes."""
     now = later(minutes=minutes)
     shop.run("trainings", now)
-    return send(shop.fleet.status(now), shop.fleet.output, "http://127.0.0.1/dashboard")
+    return send(shop.fleet.status(now), shop.fleet.output, "http://127.0.0.1")

@@ -17,7 +17,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.server.received.append(body | {"path": self.path.strip("/")})
         self.send_response(status)
         self.end_headers()
-        self.wfile.write(b"ok")
+        self.wfile.write(b'{"requestId": "1"}' if "v2/alerts" in self.path else b"ok")  # as Opsgenie and Slack do
 
     def log_message(self, *_):
         pass

@@ -200,8 +200,8 @@ def test_a_wrong_name_in_the_form_fails_at_once_and_is_a_finding_until_a_run_suc
         1,
     )
     finding = report(bucket, "alerts/dags/responses.json")
-    assert (finding["kind"], finding["severity"]) == ("dag_failed", "warning")
-    assert "find_pending_jobs of measure_responses failed in the run typo" in finding["message"]
+    assert (finding["kind"], finding["severity"]) == ("dag_failed", "info")
+    assert "no source is named `maths`; did you mean `math`?" in finding["message"]
     assert airflow.trigger("measure_responses", "no-typo")[0] == "success"
     assert bucket.at("out/alerts/dags").index() == {}
 

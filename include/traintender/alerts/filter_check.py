@@ -1,5 +1,6 @@
 """Finds what can never match in the filters of routes and silences. The fleet file loads all the same."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -7,16 +8,27 @@ from datetime import datetime
 from typing import Any
 
 from traintender.alerts.health import ALERTS, FLEET
-from traintender.alerts.settings import AlertSettings, Route, Selection
+from traintender.alerts.settings import AlertSettings, Route, Selection, Silence, is_named
 from traintender.core.documents import Record
 from traintender.core.errors import suggest
 from traintender.core.findings import RANK, EngineFinding, Finding, FindingDraft, FindingKind, keep_since
 from traintender.core.jobs import Pipeline
 from traintender.core.records import load_derived
 from traintender.core.storage.store import Store
+from traintender.core.summaries import JobSummary
 from traintender.domain.finding_kinds import KINDS, AlertFinding, DagFinding, FleetFinding
 
 _OPEN_FINDINGS = f"{ALERTS}/filters.json"
+_ID = re.compile(r"[0-9a-f]{20}")
+_WITHOUT_RUNS = (
+    *AlertFinding,
+    *DagFinding,
+    *FleetFinding,
+    EngineFinding.REVIEW_FAULT,
+    EngineFinding.SOURCE_EMPTY,
+    EngineFinding.SOURCE_MISSING,
+    EngineFinding.SOURCE_UNREACHABLE,
+)
 
 
 @dataclass(frozen=True)
@@ -45,23 +57,38 @@ def finding_origins(
     }
 
 
-def check_filters(settings: AlertSettings, origins: Mapping[str, Origin], now: datetime) -> list[FindingDraft]:
-    """One finding for each name that nothing has, and for each filter whose keys rule one another out."""
+def check_filters(
+    settings: AlertSettings, origins: Mapping[str, Origin], jobs: Mapping[str, Sequence[JobSummary]], now: datetime
+) -> list[FindingDraft]:
+    """One finding for each name that nothing has, and for each filter whose keys rule one another out.
+
+    `jobs` are each pipeline's, as far as they are known.
+    """
     # A silence's number changes when an earlier one is deleted, so it is no part of a finding's identity.
     selections: list[tuple[str, str, Selection]] = [
         *((f"routes.{name}", f"routes.{name}", route) for name, route in settings.routes.items()),
         *(("silences", f"silences.{at}", one) for at, one in enumerate(settings.silences) if now < one.until),
     ]
     paths: dict[tuple[str, str], list[str]] = defaultdict(list)
-    problems: dict[tuple[str, str], str] = {}
+    mistakes: dict[tuple[str, str], _Mistake] = {}
     for owner, path, selection in selections:
-        for mistake in list(_unknown_names(selection, origins)) or _contradictions(selection, origins):
+        for mistake in _mistakes(selection, origins) or _unknown_runs(selection, jobs):
             paths[owner, mistake.identity].append(f"alerts.{path}.{mistake.key}")
-            problems[owner, mistake.identity] = mistake.problem
+            mistakes[owner, mistake.identity] = mistake
     return [
-        FindingDraft(AlertFinding.FILTER_NEVER_MATCHES, f"{', '.join(paths[one])}: {problem}", " ".join(one))
-        for one, problem in problems.items()
+        FindingDraft(
+            AlertFinding.FILTER_NEVER_MATCHES,
+            f"{', '.join(paths[one])}: {mistake.problem}",
+            " ".join(one),
+            milder="info" if mistake.may_match_later else None,
+        )
+        for one, mistake in mistakes.items()
     ]
+
+
+def silence_mistakes(silence: Silence, origins: Mapping[str, Origin]) -> list[str]:
+    """Why a silence could never match, if it could not."""
+    return [f"{mistake.key}: {mistake.problem}" for mistake in _mistakes(silence, origins)]
 
 
 @dataclass(frozen=True)
@@ -71,10 +98,42 @@ class _Mistake:
     key: str
     names: Sequence[str]  # those at fault
     problem: str
+    may_match_later: bool = False
 
     @property
     def identity(self) -> str:
         return " ".join((self.key, *sorted(self.names)))
+
+
+def _mistakes(selection: Selection, origins: Mapping[str, Origin]) -> list[_Mistake]:
+    return list(_unknown_names(selection, origins)) or _contradictions(selection, origins) or _never_a_run(selection)
+
+
+def _never_a_run(selection: Selection) -> list[_Mistake]:
+    """Why `runs` lets no finding through, if all that the other keys allow belong to no run."""
+    for key, without in (("kinds", {kind.key for kind in _WITHOUT_RUNS}), ("pipelines", {ALERTS, FLEET})):
+        if selection.runs and (names := getattr(selection, key)) and without.issuperset(names):
+            return [_Mistake("runs", names, f"nothing matches, since no finding of {_quoted(names)} belongs to a run")]
+    return []
+
+
+def _unknown_runs(selection: Selection, jobs: Mapping[str, Sequence[JobSummary]]) -> list[_Mistake]:
+    """The entries of a silence's `runs` that fit no run. A route's are meant for runs that are yet to come."""
+    every = [(pipeline, job) for pipeline, its_jobs in jobs.items() for job in its_jobs]
+    if not isinstance(selection, Silence) or not selection.runs or not every:
+        return []
+    mistakes, other_keys = [], selection.model_copy(update={"runs": ()})
+    runs = {job.run for pipeline, job in every if job.run and other_keys.covers(pipeline, job.source, None)}
+    for wrong in selection.runs:
+        if any(is_named(run, wrong) for run in runs):
+            continue
+        if meant := next((job for _, job in every if wrong == job.label), None):
+            keys = f"`sources: [{meant.source}]`" + (f" and `runs: [{meant.run}]`" if meant.run else "")
+            mistakes.append(_Mistake("runs", [wrong], f"`{wrong}` names a source, so it never matches; write {keys}"))
+        else:
+            problem = f"no run is named `{wrong}`, so it matches nothing yet; {suggest(wrong, runs)}"
+            mistakes.append(_Mistake("runs", [wrong], problem, may_match_later=True))
+    return mistakes
 
 
 def _unknown_names(selection: Selection, origins: Mapping[str, Origin]) -> Iterator[_Mistake]:
@@ -86,6 +145,9 @@ def _unknown_names(selection: Selection, origins: Mapping[str, Origin]) -> Itera
     for key, names in known.items():
         for wrong in sorted(set(getattr(selection, key)).difference(names)):
             yield _Mistake(key, [wrong], f"none is named `{wrong}`, so it never matches; {suggest(wrong, names)}")
+    if isinstance(selection, Silence) and selection.id and not _ID.fullmatch(selection.id):
+        problem = f"`{selection.id}` is no finding's id, so it never matches; copy all 20 characters from its message"
+        yield _Mistake("id", [selection.id], problem)
 
 
 def _contradictions(selection: Selection, origins: Mapping[str, Origin]) -> list[_Mistake]:

@@ -6,20 +6,24 @@ from datetime import UTC, datetime, timedelta
 from fnmatch import fnmatchcase
 from typing import Annotated, Self
 
-from pydantic import BeforeValidator, Field, SecretStr, field_validator, model_validator
+from pydantic import BeforeValidator, Field, PlainValidator, SecretStr, WithJsonSchema, field_validator, model_validator
 
+from traintender.alerts.time_of_day import PATTERN, TimeOfDay
 from traintender.core.findings import RANK, Finding, Severity
-from traintender.core.settings import Duration, Settings, Text
+from traintender.core.settings import Duration, Settings, Text, parse_duration, parse_moment
 
 TIMER = timedelta(minutes=2)  # of the DAG `send_alerts`
 
 
-def _moment(given: object) -> datetime:
+def _until(given: object) -> datetime:
     try:
-        moment = datetime.fromisoformat(str(given))
-        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
-    except (ValueError, OverflowError):
-        raise ValueError("expected a date or a time, such as 2031-05-17 or 2031-05-17 18:00+02:00") from None
+        span = parse_duration(given)
+    except ValueError:
+        return parse_moment(given)
+    raise ValueError(
+        f"`{given}` is a length of time, which would start anew at each reading of this file; write when the silence "
+        f"ends, such as `{datetime.now(UTC) + span:%Y-%m-%d %H:%M}` (UTC), or use `traintender silence --for {given}`"
+    )
 
 
 class Selection(Settings):
@@ -31,10 +35,19 @@ class Selection(Settings):
     kinds: tuple[Text, ...] = ()
 
     def selects(self, finding: Finding) -> bool:
-        named = ((self.pipelines, finding.pipeline), (self.sources, finding.source), (self.kinds, finding.kind))
-        run = finding.run
-        in_runs = run is not None and any(run == glob or fnmatchcase(run, glob) for glob in self.runs)
+        is_of_kind = not self.kinds or finding.kind in self.kinds
+        return is_of_kind and self.covers(finding.pipeline, finding.source, finding.run)
+
+    def covers(self, pipeline: str, source: str, run: str | None) -> bool:
+        """Whether a place fits `pipelines`, `sources` and `runs`."""
+        named = ((self.pipelines, pipeline), (self.sources, source))
+        in_runs = run is not None and any(is_named(run, glob) for glob in self.runs)
         return all(not names or name in names for names, name in named) and (in_runs or not self.runs)
+
+
+def is_named(run: str, glob: str) -> bool:
+    """Whether an entry of `runs` fits a run, as its name or as a glob."""
+    return run == glob or fnmatchcase(run, glob)
 
 
 class Route(Selection):
@@ -42,6 +55,10 @@ class Route(Selection):
 
     url: SecretStr  # `${NAME}` is still in it: only the process that sends needs the secret
     severity: Severity = "warning"  # and worse
+    daily_summary: (
+        Annotated[TimeOfDay, PlainValidator(TimeOfDay.parse), WithJsonSchema({"type": "string", "pattern": PATTERN})]
+        | None
+    ) = None
 
     @field_validator("url")
     @classmethod
@@ -59,7 +76,7 @@ class Silence(Selection):
 
     id: Text | None = None
     reason: Text
-    until: Annotated[datetime, BeforeValidator(_moment)]
+    until: Annotated[datetime, BeforeValidator(_until)]
 
     @model_validator(mode="after")
     def _is_bounded(self) -> Self:
@@ -70,6 +87,13 @@ class Silence(Selection):
     def selects(self, finding: Finding) -> bool:
         return self.id in (None, finding.id) and super().selects(finding)
 
+    @property
+    def scope(self) -> str:
+        """What it covers, in words."""
+        named = {"finding": [self.id] if self.id else (), "kind": self.kinds, "run": self.runs}
+        named |= {"source": self.sources, "pipeline": self.pipelines}
+        return ", ".join(f"{noun} {' or '.join(names)}" for noun, names in named.items() if names)
+
 
 class AlertSettings(Settings):
     """Who is told of which findings, and how soon."""
@@ -79,6 +103,14 @@ class AlertSettings(Settings):
     # Longer than the minute between two scans of the trainings, so that stalls with one cause share a message.
     gather: Duration = timedelta(seconds=90)
     dead_after: Duration = timedelta(minutes=5)
+    base_url: Text | None = None  # of Airflow's UI, for the links in messages
+
+    @field_validator("base_url")
+    @classmethod
+    def _names_a_host(cls, url: str) -> str:
+        if not re.fullmatch(r"https?://(\[[0-9a-fA-F:]+\]|[\w.-]+)(:\d+)?(/[^\s?#]*)?", url):
+            raise ValueError("expected the address of Airflow's UI, such as https://airflow.example.org")
+        return url
 
     @field_validator("dead_after")
     @classmethod

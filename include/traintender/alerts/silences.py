@@ -41,12 +41,6 @@ class StoredSilence(Silence):
         is_named = finding.run is None and finding.source in self.runs
         return super().selects(finding.model_copy(update={"run": finding.source}) if is_named else finding)
 
-    @property
-    def scope(self) -> str:
-        """What it covers, in words."""
-        named = {"finding": [self.id] if self.id else (), "kind": self.kinds, "run": self.runs, "source": self.sources}
-        return ", ".join(f"{noun} {' or '.join(names)}" for noun, names in named.items() if names)
-
 
 class _SilenceFile(PermanentRecord):
     """The file of one stored silence."""

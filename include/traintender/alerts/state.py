@@ -1,12 +1,13 @@
 """What one route has been told, and what it is to be told next. Pure: no storage, clock or network."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
 from pydantic import AwareDatetime, Field
 
 from traintender.core.documents import Record, digest
-from traintender.core.findings import Finding, worst_first
+from traintender.core.findings import RANK, Finding, Severity, worst_first
 from traintender.core.records import PermanentRecord
 
 MOST_NAMED = 20  # findings that a digest spells out; it only counts the others
@@ -20,6 +21,7 @@ class Announced(Record):
     finding: Finding
     incident: str  # the same for findings that opened in one notice
     named: bool  # its digest spelt it out, and did not only count it
+    is_keyed: bool = False  # the first release told only PagerDuty the incident's key
 
 
 class Notice(Record):
@@ -29,6 +31,25 @@ class Notice(Record):
     opened: list[Finding]
     resolved: list[Finding]
     ends: list[str]  # incidents of which nothing is open any more
+    worsened: dict[str, Severity] = Field(default_factory=dict)  # by id, what some of `opened` were announced as
+    ends_unkeyed: bool = False  # nothing is open any more that was announced without a key
+
+
+class News(NamedTuple):
+    """What one message tells. The fields are those of a `Notice`."""
+
+    opened: Sequence[Finding]
+    resolved: Sequence[Finding]
+    worsened: Mapping[str, Severity]
+
+
+class SummaryMark(Record):
+    """Where a route's next daily summary starts."""
+
+    at: AwareDatetime
+    reviewed_at: AwareDatetime  # the trainings' last review by then; one that was under way belongs to the next summary
+    models: list[str]  # the path of each run's latest published version by then
+    lost_hours: dict[str, float]  # the accelerator-hours that each training had lost by then, by its job's folder
 
 
 class Failure(Record):
@@ -48,6 +69,7 @@ class RouteState(PermanentRecord):
     outbox: list[Notice] = Field(default_factory=list)
     delivered_at: datetime | None = None
     failure: Failure | None = None
+    summary_mark: SummaryMark | None = None
 
     def advanced(
         self, wanted: Iterable[Finding], resolve: Callable[[Finding], Finding | None], gather: timedelta, now: datetime
@@ -55,23 +77,34 @@ class RouteState(PermanentRecord):
         """The state after noting what opened and resolved, with a new notice in the outbox once the burst is over.
 
         `wanted` are the open findings that the route may hear of. Others can be open too, as under a silence.
+        One that is worse than it was announced as opens again, and moves to the new incident, so that it pages.
         """
-        opened = worst_first({one.id: one for one in wanted if one.id not in self.announced}.values())
+        current = {one.id: one for one in wanted}
+        told = {key: one.finding.severity for key, one in self.announced.items()}
+        worsened = {key: told[key] for key, one in current.items() if key in told and _is_worse(one, told[key])}
+        opened = worst_first(one for key, one in current.items() if key not in told or key in worsened)
         resolved = {key: ended for key, one in self.announced.items() if (ended := resolve(one.finding))}
-        closed = {key: self.announced[key] for key in resolved}
+        closed = {key: self.announced[key] for key in (*resolved, *worsened)}
         noticed = {key: self.noticed.get(key, now) for key in (*(finding.id for finding in opened), *closed)}
         staying = {key: one for key, one in self.announced.items() if key not in closed}
         ends = {one.incident for one in closed.values()} - {one.incident for one in staying.values()}
         # Hundreds of old findings that came in one digest must not leave in hundreds of messages.
-        minor = {key for key, one in closed.items() if not one.named and one.incident not in ends}
+        minor = {key for key, one in closed.items() if not one.named and one.incident not in ends} - set(worsened)
         is_due = _burst_is_over([at for key, at in noticed.items() if key not in minor], gather, now)
         if not (is_due or any(now - noticed[key] >= _UNNAMED_WAIT for key in minor)):
             return self.model_copy(update={"noticed": noticed})
 
-        incident = digest([now, [finding.id for finding in opened]])
-        notice = Notice(incident=incident, opened=opened, resolved=worst_first(resolved.values()), ends=sorted(ends))
-        for position, finding in enumerate(opened):
-            staying[finding.id] = Announced(finding=finding, incident=incident, named=position < MOST_NAMED)
+        incident = digest([now, [(finding.id, finding.severity) for finding in opened]])
+        notice = Notice(
+            incident=incident,
+            opened=opened,
+            resolved=worst_first(resolved.values()),
+            ends=sorted(ends),
+            worsened=worsened,
+            ends_unkeyed=_has_unkeyed(closed) and not _has_unkeyed(staying),
+        )
+        for at, finding in enumerate(opened):
+            staying[finding.id] = Announced(finding=finding, incident=incident, named=at < MOST_NAMED, is_keyed=True)
         return self.model_copy(update={"announced": staying, "noticed": {}, "outbox": [*self.outbox, notice]})
 
     def followed_by(self, later: "RouteState") -> "RouteState":
@@ -85,6 +118,7 @@ class RouteState(PermanentRecord):
             outbox=self.outbox + [notice for notice in later.outbox if notice not in self.outbox],
             delivered_at=later.delivered_at or self.delivered_at,
             failure=later.failure,
+            summary_mark=later.summary_mark or self.summary_mark,
         )
 
     @property
@@ -110,16 +144,29 @@ class RouteState(PermanentRecord):
         return self.model_copy(update={"failure": failure})
 
 
-def net_changes(notices: Iterable[Notice]) -> tuple[list[Finding], list[Finding]]:
-    """Sum up several notices as what opened and what resolved. A finding that is open again is in neither list."""
+def net_changes(notices: Iterable[Notice]) -> News:
+    """Sum up several notices as what opened and what resolved. One that is open again, and no worse, is no news."""
     opened: dict[str, Finding] = {}
     resolved: dict[str, Finding] = {}
+    worsened: dict[str, Severity] = {}
     for notice in notices:
         for finding in notice.opened:
-            if resolved.pop(finding.id, None) is None:
+            ended = resolved.pop(finding.id, None)
+            before = ended.severity if ended else notice.worsened.get(finding.id)
+            if before is None or _is_worse(finding, before):
+                if before and finding.id not in opened:
+                    worsened[finding.id] = before
                 opened[finding.id] = finding
         resolved |= {finding.id: finding for finding in notice.resolved}
-    return list(opened.values()), list(resolved.values())
+    return News(list(opened.values()), list(resolved.values()), worsened)
+
+
+def _is_worse(finding: Finding, than: Severity) -> bool:
+    return RANK[finding.severity] < RANK[than]
+
+
+def _has_unkeyed(announced: Mapping[str, Announced]) -> bool:
+    return not all(one.is_keyed for one in announced.values())
 
 
 def _burst_is_over(changes: list[datetime], gather: timedelta, now: datetime) -> bool:

@@ -20,6 +20,9 @@ _MODULES = {
     "plan": "plan",
     "status": "status",
     "prunable": "prunable",
+    "history": "history",
+    "silence": "silence",
+    "test-routes": "alerts",
     "publish": "publish",
     "verify": "publish",
     "mixtures": "mixtures",
@@ -39,7 +42,8 @@ class _Commands(TyperGroup):
         if cmd_name not in self.commands:
             # A misspelt name loads them all, for typer to suggest the nearest.
             for name in [cmd_name] if cmd_name in _MODULES else _MODULES:
-                alone = found = getattr(importlib.import_module(f"traintender.cli.{_MODULES[name]}"), name)
+                module = importlib.import_module(f"traintender.cli.{_MODULES[name]}")
+                alone = found = getattr(module, name.replace("-", "_"))
                 if not isinstance(found, typer.Typer):  # a function, and no group of commands
                     alone = typer.Typer(add_completion=False)
                     alone.command()(found)
@@ -64,13 +68,23 @@ def run(
     source: Annotated[list[str] | None, typer.Option(help="Only this source; may be repeated.")] = None,
     run: Annotated[list[str] | None, typer.Option(help="Only this run; may be repeated.")] = None,
     force: Annotated[bool, typer.Option("--force", help="Redo jobs that are up to date.")] = False,
+    alerts: Annotated[bool, typer.Option("--alerts", help="Then send the alerts that are due.")] = False,
 ) -> None:
     """Do the pending work once, without Airflow."""
+    from traintender.cli.alerts import announcing_outages, send_alerts, send_nothing
     from traintender.cli.run import run_pending
     from traintender.fleet import PIPELINES, load_fleet
 
     request = Request(sources=frozenset(source or ()), runs=frozenset(run or ()), force=force)
-    if not run_pending(load_fleet(fleet, output), pipelines or list(PIPELINES), request):
+    loaded, names = load_fleet(fleet, output), pipelines or list(PIPELINES)
+    if alerts:
+        with announcing_outages(loaded, fleet):
+            is_done = run_pending(loaded, names, request)
+            is_done &= send_alerts(loaded, fleet)
+    else:
+        is_done = run_pending(loaded, names, request)
+        send_nothing(loaded)
+    if not is_done:
         raise typer.Exit(1)
 
 

@@ -6,7 +6,6 @@ from datetime import UTC, datetime
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-from traintender.alerts.filter_check import record_filter_findings
 from traintender.cli.terminal import console, label, plain, print_findings
 from traintender.cli.workers import run_jobs
 from traintender.core.errors import BadInputError
@@ -48,7 +47,6 @@ def run_pending(fleet: Fleet, pipelines: Sequence[str], request: Request) -> boo
             scan_section(scan.section, Request(sources=request.sources), reusing=scan).share_receipts()
     outcomes.update({words: states[state] for state, words in _NOT_RUN.items()})
     about_filters = fleet.filter_findings(datetime.now(UTC))
-    record_filter_findings(fleet.output, about_filters)
     findings = worst_first([*findings, *about_filters])
 
     print_findings(findings[:_MOST_FINDINGS])

@@ -14,6 +14,7 @@ from traintender.cli.options import FleetOption, JsonOption, OutputOption
 from traintender.cli.terminal import console, plain, print_findings
 from traintender.core.documents import encode_json
 from traintender.core.errors import UsageError
+from traintender.core.findings import RANK, Severity
 from traintender.core.names import counted, printable
 from traintender.domain.reports.disks import describe_growth, describe_size
 from traintender.domain.reports.trainings import Goodput
@@ -30,6 +31,9 @@ def status(
     every: Annotated[
         bool, typer.Option("--all", help=f"List every finding, not only the worst {_MOST_FINDINGS}.")
     ] = False,
+    fail_on: Annotated[
+        Severity | None, typer.Option(help="Exit with 1 while a finding of this severity, or a worse one, is open.")
+    ] = None,
 ) -> None:
     """List the open findings, worst first, then the trainings, disks, latest models, pending work and the watchers."""
     now = datetime.now(UTC)
@@ -52,13 +56,15 @@ def status(
         typer.echo(encode_json(_document(fleet_status, waiting)), nl=False)
     else:
         _print_backlog_and_watchers(fleet_status, waiting)
+    if fail_on and any(RANK[finding.severity] <= RANK[fail_on] for finding in fleet_status.findings):
+        raise typer.Exit(1)
 
 
 def _document(fleet_status: FleetStatus, waiting: Mapping[str, Mapping[str, int]]) -> dict[str, object]:
     return {
         "findings": [finding.model_dump(mode="json") for finding in fleet_status.findings],
         "silenced": {
-            key: silence.model_dump(mode="json", include={"reason", "until"})
+            key: silence.model_dump(mode="json", include={"reason", "until", "by"})
             for key, silence in fleet_status.silences.items()
         },
         "trainings": [

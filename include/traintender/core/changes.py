@@ -21,6 +21,7 @@ FINDING_OPENED = "finding_opened"
 FINDING_WORSENED = "finding_worsened"
 FINDING_EASED = "finding_eased"
 FINDING_RESOLVED = "finding_resolved"
+FINDING_TYPES = (FINDING_OPENED, FINDING_WORSENED, FINDING_EASED, FINDING_RESOLVED)
 RUN_STATE_CHANGED = "run_state_changed"
 
 _LONGEST_OVERLAP = timedelta(hours=1)  # of two passes; a record that is further ahead comes from a wrong clock
@@ -100,7 +101,7 @@ def finding_event(event_type: str, finding: Finding, at: datetime, **details: Js
 
 
 def finding_of(event: Event) -> Finding:
-    """The finding that an event of one of the `FINDING_` types is about."""
+    """The finding that an event of one of the `FINDING_TYPES` is about."""
     return Finding.model_validate(event.details | event.model_dump(include={"pipeline", "source", "run", "message"}))
 
 

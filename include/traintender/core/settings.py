@@ -1,7 +1,7 @@
 """Building blocks for the fleet file's sections."""
 
 import re
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
@@ -50,6 +50,15 @@ def parse_duration(given: object) -> timedelta:
     if found is None or (span := timedelta(**{_UNITS[found[2]]: float(found[1])})).days > 36500:
         raise ValueError("expected a number with a unit, such as 30s, 10m, 2h, 7d or 1w")
     return span
+
+
+def parse_moment(given: object) -> datetime:
+    """Read a date or a time, which is in UTC unless it has an offset. Raises ValueError for anything else."""
+    try:
+        moment = datetime.fromisoformat(str(given))
+        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        raise ValueError("expected a date or a time, such as 2031-05-17 or 2031-05-17 18:00+02:00") from None
 
 
 def _location(path: str) -> str:
