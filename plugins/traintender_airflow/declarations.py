@@ -29,3 +29,11 @@ DAGS = {
     "promotions": DagDeclaration("promote_models", "Promotions"),
     "alerts": DagDeclaration("send_alerts", "Alerts"),
 }
+
+
+def dag_to_silence(pipeline: str) -> str:
+    """The key in `DAGS` of the DAG that a user must be allowed to trigger, to silence a finding of a pipeline.
+
+    What belongs to no pipeline, such as the fleet file or a silence of a whole run, goes by the alerts' DAG.
+    """
+    return pipeline if pipeline in DAGS else "alerts"

@@ -23,6 +23,7 @@ _MODULES = {
     "history": "history",
     "silence": "silence",
     "test-routes": "alerts",
+    "show": "show",
     "publish": "publish",
     "verify": "publish",
     "mixtures": "mixtures",

@@ -124,7 +124,7 @@ def _print_runs(fleet_status: FleetStatus) -> None:
             table.add_row(one.state, progress, str(left), goodput, printable(one.job.label))
         console().print()
         console().print(table)
-        console().print(_describe_goodput(fleet_status.goodput))
+        console().print(describe_goodput(fleet_status.goodput))
     if disks := fleet_status.disks:
         console().print("\nDisks", style="bold")
         for disk in disks:
@@ -138,7 +138,8 @@ def _print_runs(fleet_status: FleetStatus) -> None:
             console().print(printable(f"{model.facts.published_at:%Y-%m-%d %H:%M} UTC  {model.facts.model_path}"))
 
 
-def _describe_goodput(goodput: Goodput) -> str:
+def describe_goodput(goodput: Goodput) -> str:
+    """A goodput and what was lost, in words."""
     if goodput.share is None or not goodput.wall_seconds:
         return f"Goodput is unknown: {goodput.note}."
     losses = {

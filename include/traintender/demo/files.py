@@ -113,7 +113,10 @@ def training_log(run: str, reached: int, planned: int) -> bytes:
 def pretraining_log(began: datetime, first: int, last: int, planned: int) -> bytes:
     """What one job of Megatron-LM prints, with a line for every tenth iteration from `first` to `last`."""
     arguments = {"global_batch_size": 512, "lr": 0.0003, "seq_length": 2048, "train_iters": planned, "world_size": 16}
-    lines = ["------------------------ arguments ------------------------"]
+    lines = [
+        "using world size: 16, data-parallel size: 16",
+        "------------------------ arguments ------------------------",
+    ]
     lines += [f"  {name} {'.' * (40 - len(name))} {value}" for name, value in arguments.items()]
     lines += ["-------------------- end of arguments ---------------------"]
     for iteration in range(first, last + 1, 10):

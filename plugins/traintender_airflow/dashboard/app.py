@@ -13,14 +13,20 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.exceptions import HTTPException as AnyRefusal  # FastAPI's, and that of a path without a route
 
 from traintender.fleet import PIPELINES
+from traintender.overview.runs import Place
+from traintender_airflow.dashboard.changes import ChangeRequestDependency
 from traintender_airflow.dashboard.data import output_file
 from traintender_airflow.dashboard.files_page import files_page
 from traintender_airflow.dashboard.fleet_page import fleet_page
+from traintender_airflow.dashboard.history_page import history_page
 from traintender_airflow.dashboard.metrics import metrics_text
 from traintender_airflow.dashboard.page_context import PageContext, Rights, page_context
 from traintender_airflow.dashboard.pipeline_page import pipeline_page
 from traintender_airflow.dashboard.refusals import answer_refusal
 from traintender_airflow.dashboard.rendering import STATIC
+from traintender_airflow.dashboard.run_page import finding_page, launch_again, place_addressed, run_page
+from traintender_airflow.dashboard.runs_page import runs_page
+from traintender_airflow.dashboard.silences import end_stored_silence, silence_finding, silence_run, silences_page
 from traintender_airflow.declarations import DAGS
 
 _HEADERS = {
@@ -71,6 +77,69 @@ def fleet(context: ContextDependency, request: Request) -> Response:
 def files(context: ContextDependency, request: Request) -> Response:
     """Serve the page that says what became of each file."""
     return _html(files_page(context, request.query_params))
+
+
+@app.get("/runs")
+def runs(context: ContextDependency, request: Request, job: Annotated[list[str] | None, Query()] = None) -> Response:
+    """Serve the table of runs."""
+    return _html(runs_page(context, job or [], request.query_params))
+
+
+def _place(context: ContextDependency, source: str = "", run: str = "", pipeline: str = "trainings") -> Place:
+    return place_addressed(context.fleet_status, Place(pipeline, source, run or None))
+
+
+PlaceDependency = Annotated[Place, Depends(_place)]
+
+
+@app.get("/run")
+def one_run(context: ContextDependency, request: Request, place: PlaceDependency) -> Response:
+    """Serve a run's page."""
+    return _html(run_page(context, place, request.query_params))
+
+
+@app.get("/finding")
+def finding(context: ContextDependency, request: Request) -> Response:
+    """Serve a finding's page."""
+    return _html(finding_page(context, request.query_params.get("id", ""), request.query_params))
+
+
+@app.get("/history")
+def history(context: ContextDependency, request: Request) -> Response:
+    """Serve the page of what happened."""
+    return _html(history_page(context, request.query_params))
+
+
+@app.get("/silences")
+def silences(context: ContextDependency) -> Response:
+    """Serve the page of the silences in force."""
+    return _html(silences_page(context))
+
+
+@app.post("/silences/finding", status_code=204)
+def set_silence_of_finding(request: ChangeRequestDependency, context: ContextDependency) -> None:
+    """Silence one finding."""
+    silence_finding(context, request)
+
+
+@app.post("/silences/run", status_code=204)
+def set_silence_of_run(request: ChangeRequestDependency, context: ContextDependency, place: PlaceDependency) -> None:
+    """Silence a whole run."""
+    silence_run(context, request, place)
+
+
+@app.post("/silences/end", status_code=204)
+def end_silence(request: ChangeRequestDependency, context: ContextDependency) -> None:
+    """End a silence."""
+    end_stored_silence(context, request)
+
+
+@app.post("/launches/again", status_code=204)
+def ask_for_launch(
+    request: ChangeRequestDependency, context: ContextDependency, place: PlaceDependency, number: int
+) -> None:
+    """Ask for a launch again."""
+    launch_again(context, request, place, number)
 
 
 @app.get("/metrics")

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import shlex
 from importlib.metadata import distribution
 from pathlib import Path
 from urllib.parse import urlencode
@@ -12,11 +13,13 @@ from markupsafe import Markup
 from traintender.core.findings import Finding
 from traintender.core.names import counted
 from traintender.domain.finding_kinds import details_of
+from traintender.domain.reports.disks import describe_size
 from traintender.fleet import PIPELINES
-from traintender_airflow.addresses import airflow_root, framed, page
+from traintender.overview.history import title_of, topic_of
+from traintender_airflow.addresses import airflow_root, finding_page, framed, page, run_page
 from traintender_airflow.dashboard.page_context import PageContext
 from traintender_airflow.dashboard.panels import data_link, figure
-from traintender_airflow.declarations import DAGS
+from traintender_airflow.declarations import DAGS, dag_to_silence
 
 _HERE = Path(__file__).parent
 STATIC = {
@@ -58,7 +61,7 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.filters.update(figure=figure, counted=counted, span=_span)
+_TEMPLATES.filters.update(figure=figure, counted=counted, span=_span, size=describe_size, shell_words=shlex.join)
 _TEMPLATES.globals.update(
     static=_static,
     details_of=details_of,
@@ -68,6 +71,11 @@ _TEMPLATES.globals.update(
     dag_link=_dag_link,
     runs_api=_runs_api,
     DAGS=DAGS,
+    dag_to_silence=dag_to_silence,
+    run_page=run_page,
+    finding_page=finding_page,
+    title_of=title_of,
+    topic_of=topic_of,
 )
 
 

@@ -214,6 +214,9 @@ class TrainingFacts(Facts):
     checkpoint_step: int | None = None  # of the last checkpoint, while the run is still of interest
     save_interval: int | None = None
     cause: CauseKind | None = None
+    loss: float | None = None
+    best_metric: str | None = None  # that its best checkpoint was chosen by
+    best_value: float | None = None
     goodput: Goodput | None = None  # where it is known
     disk: DiskUse | None = None  # where it has checkpoints
     # Only the review adds these: its work directory, and its evals and responses.

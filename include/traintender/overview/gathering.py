@@ -1,0 +1,147 @@
+"""One run across all pipelines, as its page and `traintender show` present it."""
+
+from collections.abc import Container
+from datetime import datetime
+from typing import TypeVar
+
+from traintender.alerts.fleet_status import FleetStatus
+from traintender.core.documents import Record
+from traintender.core.events import UNREADABLE, Event, read_events
+from traintender.core.findings import Finding
+from traintender.core.receipts import Outcome
+from traintender.core.storage.store import Store
+from traintender.core.summaries import JobSummary
+from traintender.domain.causes import Cause
+from traintender.domain.launch_journal import read_command_launches
+from traintender.domain.links import LinkRule
+from traintender.domain.reports.base import Report, read_report
+from traintender.domain.reports.evals import EvalReport
+from traintender.domain.reports.launches import CommandLaunch, CommandLaunchesReport
+from traintender.domain.reports.publish import ModelVersion, PublishReport
+from traintender.domain.reports.responses import ResponseReport
+from traintender.domain.reports.trainings import TrainingReport
+from traintender.overview.history import is_visible
+from traintender.overview.runs import Place, Run
+
+R = TypeVar("R", bound=Report)
+
+
+class RunJob(Record):
+    """One of a run's jobs, as its pipeline's summary lists it."""
+
+    pipeline: str
+    source: str
+    run: str | None
+    folder: str  # below the pipeline's folder
+    outcome: Outcome
+    headline: str
+    done_at: datetime
+    linked_by: LinkRule | None  # the rule by which evals or responses belong to the training
+
+
+class RunOverview(Record):
+    """All that is known of one run. docs/run-page.md explains each key."""
+
+    name: str
+    source: str
+    state: str | None  # None, like `cause`, for a run without a training
+    cause: Cause | None
+    findings: list[Finding]  # the open ones, worst first
+    jobs: list[RunJob]
+    training: TrainingReport | None
+    evals: dict[str, EvalReport]  # by `source/run`, like `responses`
+    responses: dict[str, ResponseReport]
+    versions: list[ModelVersion]  # oldest first
+    commands: list[CommandLaunch]  # the launches of the user's command, oldest first
+    events: list[Event]  # oldest first
+    problems: list[str]  # why something is missing here
+
+
+def gather_run(
+    output: Store | None, fleet_status: FleetStatus, run: Run, pipelines: Container[str] | None = None
+) -> RunOverview:
+    """Read a run's reports, launched commands and events. With `pipelines`, nothing is read of any other.
+
+    Without `output`, there are only the findings that say why it cannot be read.
+    """
+    places = [place for place in run.places if pipelines is None or place.pipeline in pipelines]
+    jobs = {
+        place: job
+        for place in places
+        for job in fleet_status.jobs(place.pipeline)
+        if (job.source, job.run) == (place.source, place.run)
+    }
+    problems: list[str] = []
+
+    def reports(kind: type[R]) -> dict[str, R]:
+        own = (job for place, job in jobs.items() if place.pipeline == kind.pipeline)
+        return {job.label: report for job in own if output and (report := read_job_report(kind, output, job, problems))}
+
+    training = next(iter(reports(TrainingReport).values()), None)
+    evals, responses = reports(EvalReport), reports(ResponseReport)
+    versions = [version for report in reports(PublishReport).values() for version in report.versions]
+    commands = _commands(output, places, problems) if output else []
+    events = _events(output, run, problems) if output and places else []
+    links = (run.facts.linked if run.facts else None) or ()
+    rules = {Place(link.pipeline, link.source, link.run): link.rule for link in links}
+    return RunOverview(
+        name=run.lead.title,
+        source=run.lead.source,
+        state=(run.facts.state or jobs[run.lead].outcome) if run.facts else None,
+        cause=training.cause if training else None,
+        findings=[one for one in fleet_status.findings if Place(one.pipeline, one.source, one.run) in run.places],
+        jobs=[
+            RunJob.model_validate(dict(job) | {"pipeline": place.pipeline, "linked_by": rules.get(place)})
+            for place, job in jobs.items()
+        ],
+        training=training,
+        evals=evals,
+        responses=responses,
+        versions=versions,
+        commands=commands,
+        events=[event for event in events if pipelines is None or is_visible(event, pipelines)],
+        problems=problems,
+    )
+
+
+def read_job_report(kind: type[R], output: Store, job: JobSummary, problems: list[str]) -> R | None:
+    """A job's report. If one that should be there is not, a sentence in `problems` says so."""
+    where = f"{kind.pipeline}/{job.label}"
+    try:
+        report = read_report(kind, kind.job_folder(output, job.folder), job.title)
+    except OSError as error:
+        problems.append(f"The report of {where} cannot be read: {error}")
+        return None
+    # A job that failed or waits may never have written one.
+    if report is None and job.outcome == "done":
+        problems.append(f"The report of {where} is gone or damaged, and is about to be made again.")
+    return report
+
+
+def _commands(output: Store, places: list[Place], problems: list[str]) -> list[CommandLaunch]:
+    """The journal is read, and not the report, so that a person's request shows before the next pass."""
+    try:
+        own = (place for place in places if place.pipeline == CommandLaunchesReport.pipeline and place.source)
+        return [one for place in own for one in read_command_launches(output, place.source, place.run)]
+    except OSError as error:
+        problems.append(f"The launched commands cannot be read: {error}")
+        return []
+
+
+def _events(output: Store, run: Run, problems: list[str]) -> list[Event]:
+    events = []
+    try:
+        for title in dict.fromkeys(place.title for place in run.places if place.title):
+            events += read_events(output, run=title)
+    except OSError as error:
+        problems.append(f"The history cannot be read: {error}")
+    problems += [event.message for event in events if event.type == UNREADABLE]
+    sources = {"", *(place.source for place in run.places)}
+
+    def is_own(event: Event) -> bool:
+        """Runs of other sources may have the same name. The silence of a run names no pipeline."""
+        if event.pipeline:
+            return Place(event.pipeline, event.source, event.run) in run.places
+        return event.type != UNREADABLE and event.source in sources
+
+    return sorted(filter(is_own, events), key=lambda event: event.at)
