@@ -66,6 +66,7 @@ bench: install $(LIGHT)/.installed
 	$(BIN)/python -m benchmarks.many_shards
 	$(BIN)/python -m benchmarks.event_files
 	$(BIN)/python -m benchmarks.console_logs
+	$(BIN)/python benchmarks/history.py
 	$(BIN)/python benchmarks/evals.py
 	$(BIN)/python -m benchmarks.scorecard
 	$(BIN)/python benchmarks/responses.py

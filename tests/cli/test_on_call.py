@@ -2,6 +2,8 @@
 
 import json
 import os
+import subprocess
+import sys
 import time
 
 import pytest
@@ -51,6 +53,13 @@ def test_run_says_that_it_sent_nothing_and_with_alerts_sends_at_once_and_once(sh
     assert listed("history", "--run", "fcn") == listed("history", "--run", "seg/fcn") == listed("history")
     assert listed("history", "--since", "2999-01-01") == listed("history", "--since", "0s", "--run", "fcn") == []
     assert "trainings/seg/fcn: [critical] Stalled resolved after " in call("history").stdout
+
+
+def test_passes_that_overlap_send_and_record_once(hook):
+    command = [sys.executable, "-c", "from traintender.cli.app import main; main()", "run", "--alerts"]
+    passes = [subprocess.Popen([*command, "--fleet", "fleet.yaml"], stdout=subprocess.DEVNULL) for _ in range(2)]
+    assert ([one.wait() for one in passes], hook.titles()) == ([0, 0], ["[critical] Stalled: trainings/seg/fcn"])
+    assert sorted(event["type"] for event in listed("history")) == ["finding_opened", "run_state_changed"]
 
 
 def test_a_failing_route_fails_the_pass_is_told_to_the_others_and_loses_nothing(hook):

@@ -101,7 +101,7 @@ def report(bucket, path):
 
 def job_files(bucket):
     """Versions of all that jobs write. Each receipt holds its time, so a job that is redone shows here."""
-    others = ("out/summaries", "out/heartbeats", "out/alerts", "out/launches")
+    others = ("out/summaries", "out/heartbeats", "out/alerts", "out/history", "out/launches")
     return {path: entry.version for path, entry in bucket.index().items() if not path.startswith(others)}
 
 

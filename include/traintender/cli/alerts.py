@@ -3,7 +3,7 @@
 import fcntl
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Annotated
@@ -18,7 +18,7 @@ from traintender.cli.terminal import console
 from traintender.core.documents import Record, digest
 from traintender.core.errors import UsageError, suggest
 from traintender.core.findings import Finding
-from traintender.core.names import counted, printable
+from traintender.core.names import printable
 from traintender.core.records import load_derived
 from traintender.core.storage.folder import Folder
 from traintender.fleet import STATE_FOLDER, Fleet, load_fleet
@@ -77,6 +77,8 @@ def announcing_outages(fleet: Fleet, fleet_file: Path) -> Iterator[None]:
     """Tell the routes if the block fails for the output location. Sources and jobs fail without an exception."""
     try:
         yield
+    except BrokenPipeError:  # whoever read the terminal's output has gone
+        raise
     except OSError as error:
         with _in_turn(fleet_file):
             _track_outage(fleet, output_unreachable(error, datetime.now(UTC)))
@@ -101,9 +103,9 @@ def _track_outage(fleet: Fleet, outage: Finding | None) -> None:
 @contextmanager
 def _in_turn(fleet_file: Path) -> Iterator[None]:
     """Wait for another pass over this fleet file to finish sending, since two at once would send the same news."""
-    with fleet_file.open("rb") as file:
+    with ExitStack() as stack:
         with suppress(OSError):  # some shared file systems lock nothing
-            fcntl.flock(file, fcntl.LOCK_EX)
+            fcntl.flock(stack.enter_context(fleet_file.open("rb")), fcntl.LOCK_EX)
         yield
 
 
@@ -114,6 +116,6 @@ def _print_deliveries(routes: Mapping[str, RouteState], now: datetime, failing: 
     elif told:
         console().print(printable(f"Alerts were sent to {', '.join(told)}."))
     elif not failing:
-        console().print(f"No alerts were due for the {counted(len(routes), 'route')}.")
+        console().print("No alerts were due.")
     for name, cause in failing.items():
         console(stderr=True).print(printable(f"Error: the route {name} is failing: {cause}; its alerts are kept"))
