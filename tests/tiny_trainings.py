@@ -61,7 +61,7 @@ def fit_with_lightning(folder, before_step=lambda step: None, **arguments):
             return torch.optim.SGD(self.parameters(), self.hparams.rate)
 
     usual = {"max_epochs": 50, "log_every_n_steps": 1, "enable_progress_bar": False, "enable_model_summary": False}
-    fitter = lightning.Trainer(accelerator="cpu", logger=TensorBoardLogger(folder), **usual | arguments)
+    fitter = lightning.Trainer(accelerator="cpu", **usual | {"logger": TensorBoardLogger(folder)} | arguments)
     fitter.fit(Module(rate=0.05), *(torch.utils.data.DataLoader(one, batch_size=2) for one in (EXAMPLES, CONTRARY)))
     return fitter
 

@@ -108,7 +108,7 @@ def test_trainer(shop, fleet):
     assert [fleet.report[key] for key in ("state", "reached", "planned")] == ["finished", 6, 6]
     assert model["results"] == {"eval_loss": pytest.approx(trainer.evaluate()["eval_loss"])}
     folder = fleet.download(model)
-    assert sorted(os.listdir(folder)) == ["config.json", "generation_config.json", "model.safetensors"]
+    assert sorted(os.listdir(folder)) == ["README.md", "config.json", "generation_config.json", "model.safetensors"]
     assert "transformers_version" not in (folder / "config.json").read_text()
     torch.testing.assert_close(AutoModelForCausalLM.from_pretrained(folder).state_dict(), trainer.model.state_dict())
 

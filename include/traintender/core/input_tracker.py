@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Protocol
 
 from traintender.core.errors import BadInputError, OtherKindError
 from traintender.core.locations import InputFile
@@ -45,9 +46,14 @@ class InputTracker:
         return BadInputError(message)
 
 
+class _Addressed(Protocol):
+    @property
+    def address(self) -> str: ...
+
+
 @contextmanager
-def blaming(file: InputFile) -> Iterator[None]:
-    """Put the file's address in front of what the block finds wrong with it."""
+def blaming(file: _Addressed) -> Iterator[None]:
+    """Put the address of a file or folder in front of what the block finds wrong with it."""
     try:
         yield
     except BadInputError as error:

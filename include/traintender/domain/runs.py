@@ -1,7 +1,7 @@
 """A training run: its work directory, its planned length, and positions along it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
@@ -59,6 +59,16 @@ class WorkDir:
     logs_with_settings: frozenset[str] = frozenset()  # those that the source's `log` is about
     configs: Sequence[InputFile] = ()  # the files in the source's `configs` that have the run's name
     name_by_place: str = ""  # what its place would name it today, which differs from `run` once it was moved
+    # All else that it holds. No job is done again for these, and a model may still refer to one.
+    other_files: Mapping[str, InputFile] = field(default_factory=dict)
+
+    def files_below(self, folder: str) -> dict[str, InputFile]:
+        """Files of every kind by their paths from a folder, which is "" for the top."""
+        start = f"{folder}/" if folder else ""
+        inside = (item for files in (self.files, self.other_files) for item in files.items())
+        # A console log that lies outside goes by its address.
+        return {path[len(start) :]: file for path, file in inside if path.startswith(start) and path != file.address}
+
     evals: Sequence[LinkedEvals] = ()  # given only where the source's settings may name one of their scores
 
     @cached_property

@@ -183,10 +183,11 @@ def _work_dirs(
 ) -> list[WorkDir]:
     """Each file belongs to the innermost work directory that it lies in."""
     members: dict[str, dict[str, InputFile]] = {run.folder: {} for run in runs if not run.is_single}
+    others: dict[str, dict[str, InputFile]] = {folder: {} for folder in members}
     for file in files:
-        folder = innermost(file.path, members)
-        if folder is not None and _WANTED.fullmatch(path := inner_path(file.path, folder)):
-            members[folder][path] = file
+        if (folder := innermost(file.path, members)) is not None:
+            path = inner_path(file.path, folder)
+            (members if _WANTED.fullmatch(path) else others)[folder][path] = file
     work_dirs = []
     for run in runs:
         name, logs = names[run.folder], run.logs | run.console_logs
@@ -202,6 +203,7 @@ def _work_dirs(
                 logs={path: log.format.name for path, log in sorted(logs.items())},
                 logs_with_settings=frozenset(path for path, log in logs.items() if log.has_settings),
                 configs=own or wanted,
+                other_files=others.get(run.folder, {}),
             )
         )
     return work_dirs

@@ -30,7 +30,7 @@ def attachments(
         if text_log := log_format.text_log(work_dir, launch.name):
             files[".log"] = HashedFile.written_by(partial(_copy, text_log), scratch)
         if (config := log_format.published_config(work_dir, launch.log)) is not None:
-            files[CONFIG_ENDING] = HashedFile.holding(config, scratch)
+            files[CONFIG_ENDING] = HashedFile.holding(config)
     return files
 
 

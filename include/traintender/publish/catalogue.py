@@ -44,6 +44,7 @@ class Manifest(PermanentRecord):
     sha256: str
     files: list[StoredFile]  # the model's
     attachments: list[StoredFile] = Field(validation_alias="companions", serialization_alias="companions")
+    left_out: list[str] | None = None  # files, folders and keys of the checkpoint; the first release kept no list
     tensor_digest: str
     checkpoint: str  # the address that it was made from
     checkpoint_size: int

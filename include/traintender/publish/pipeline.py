@@ -90,6 +90,8 @@ def do(fresh_report: FreshReport, work: Work[TrainingSettings]) -> Result:
     manifests = versions_in(destination, outcome.manifest.file.rpartition("/")[0]).values()
     versions = [one.version_in(destination) for one in sorted(manifests, key=lambda one: one.published_at)]
     latest = outcome.manifest.version_in(destination)
-    work.write(report_name, PublishReport(**dict(latest), versions=versions).encode())
+    work.write(
+        report_name, PublishReport(**dict(latest), versions=versions, left_out=outcome.manifest.left_out).encode()
+    )
     facts = PublishFacts(model_path=latest.model_path, sha256=latest.sha256, published_at=latest.published_at)
     return Result(outcome.headline, outcome.findings, published={**published, INDEX: None}, facts=facts)

@@ -10,7 +10,7 @@ from functools import cache
 from traintender.core.errors import BadInputError
 from traintender.core.findings import FindingDraft
 from traintender.core.input_tracker import InputTracker
-from traintender.core.names import safe_name
+from traintender.core.names import safe_path
 from traintender.core.storage.store import Store
 from traintender.domain.finding_kinds import PublishFinding
 from traintender.domain.reports.trainings import LaunchReport, TrainingReport
@@ -154,9 +154,9 @@ def _publish(
             return replace(_with_finding(PublishFinding.PUBLISHED_DAMAGED, str(error)), paths=paths, has_failed=True)
     paths = [path, *(stored.path for stored in (*manifest.files, *manifest.attachments))]
     address, findings = destination.address_of(manifest.file), []
-    names = {posixpath.basename(stored.path) for stored in manifest.files}
-    if late := [name for name in candidate.model.needed_to_load if safe_name(name) not in names]:
-        message = f"{address} was published before {late[0]} arrived; delete {path} to publish it afresh"
+    names = {stored.path.removeprefix(f"{manifest.file}/") for stored in manifest.files}
+    if late := [name for name in candidate.model.needed_to_load if safe_path(name) not in names]:
+        message = f"{address} was published without {late[0]}, which it needs; delete {path} to publish it afresh"
         findings.append(FindingDraft(PublishFinding.PUBLISHED_INCOMPLETE, message))
     return PublishOutcome(f"published {address}", findings, manifest, paths)
 

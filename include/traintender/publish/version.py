@@ -25,6 +25,7 @@ from traintender.publish.catalogue import (
 )
 from traintender.publish.gate import require_unchanged
 from traintender.publish.ledger import require_not_withdrawn
+from traintender.publish.model_card import with_card
 
 
 class DamagedError(Exception):
@@ -67,9 +68,9 @@ class Publication:
     def put(self, path: str, content: HashedFile) -> StoredFile:
         """Upload a file unless its path is taken. Returns what the path then holds, which may be another writer's."""
         if self.destination.stat(path) is None:
-            with suppress(FileExistsError):
+            with suppress(FileExistsError), content.open() as file:
                 sources = self.candidate.model.files.values()
-                self.destination.upload(path, content.file, lambda: require_unchanged(sources))
+                self.destination.upload(path, file, lambda: require_unchanged(sources))
                 return StoredFile(path=path, size=content.size, sha256=content.sha256)
         if (found := measure_stored(self.destination, path)) is None:
             raise InterruptedError(f"{self.destination.address_of(path)} was deleted while it was being published")
@@ -80,14 +81,15 @@ def publish(publication: Publication, weights: Weights, now: datetime) -> tuple[
     """Add whatever the destination lacks of this version. Returns its manifest, with that manifest's path."""
     candidate, destination = publication.candidate, publication.destination
     launch, training = candidate.launch, candidate.training
-    require_not_withdrawn(destination, weights.tensor_digest)
+    for digest in weights.digests:
+        require_not_withdrawn(destination, digest)
     if earlier := _published_before(publication, weights):
         _restore(publication, weights, earlier[1])
         return earlier
     if earlier := _published_before_a_move(publication, weights):
         return earlier
     attachments = publication.attachments_by_path(launch.name)  # a config that cannot be resolved stops the job here
-    packed = weights.pack()
+    packed = with_card(weights.pack(), publication.run, training.unit, candidate.step, candidate.model.results)
     root = packed.root(f"{publication.path(f'_{launch.name}')}-{packed.sha256[:8]}")
     files = []
     for path, content in packed.files_at(root).items():
@@ -107,6 +109,7 @@ def publish(publication: Publication, weights: Weights, now: datetime) -> tuple[
         sha256=packed.sha256,
         files=files,
         attachments=[publication.put(path, content) for path, content in attachments.items()],
+        left_out=[*candidate.model.left_out, *weights.left_out],
         tensor_digest=weights.tensor_digest,
         checkpoint=candidate.model.address,
         checkpoint_size=sum(file.entry.size for file in candidate.model.files.values()),
@@ -132,7 +135,10 @@ def _published_before_a_move(publication: Publication, weights: Weights) -> tupl
     """
     candidate = publication.candidate
     store = next(iter(candidate.model.files.values())).store
-    for path, manifest in versions_of_weights(publication.destination, weights.tensor_digest).items():
+    versions = (
+        one for digest in weights.digests for one in versions_of_weights(publication.destination, digest).items()
+    )
+    for path, manifest in (one for one in versions if _is_of(one[1], weights)):
         origin = manifest.checkpoint.removeprefix(store.address_of("").rstrip("/") + "/")
         is_same = manifest.model_time == candidate.launch.name or not candidate.format.is_tied_to_launch
         if is_same and origin != manifest.checkpoint and not (store.stat(origin) or store.at(origin).index()):
@@ -143,7 +149,7 @@ def _published_before_a_move(publication: Publication, weights: Weights) -> tupl
 def _published_before(publication: Publication, weights: Weights) -> tuple[str, Manifest] | None:
     candidate = publication.candidate
     versions = versions_in(publication.destination, publication.folder).items()
-    same = [(path, one) for path, one in versions if one.tensor_digest == weights.tensor_digest]
+    same = [(path, one) for path, one in versions if _is_of(one, weights)]
     if not same or not candidate.format.is_tied_to_launch:
         return next(iter(same), None)
     if own := next(((path, one) for path, one in same if one.model_time == candidate.launch.name), None):
@@ -157,10 +163,20 @@ def _published_before(publication: Publication, weights: Weights) -> tuple[str, 
     )
 
 
+def _is_of(manifest: Manifest, weights: Weights) -> bool:
+    """Only the first release wrote manifests without `left_out`."""
+    return manifest.tensor_digest in (weights.digests if manifest.left_out is None else [weights.tensor_digest])
+
+
 def _restore(publication: Publication, weights: Weights, manifest: Manifest) -> None:
     """Bring deleted files back, if they come out as the manifest has them, and add attachments asked for since."""
     destination = publication.destination
-    by_hash = cache(lambda: {one.sha256: one for one in weights.pack().files_at(manifest.file).values()})
+
+    @cache
+    def by_hash() -> dict[str, HashedFile]:
+        packed = with_card(weights.pack(), manifest.config, manifest.unit, manifest.step, manifest.results)
+        return {one.sha256: one for one in packed.files_at(manifest.file).values()}
+
     for wanted in manifest.files:
         try:
             found = measure_stored(destination, wanted.path)

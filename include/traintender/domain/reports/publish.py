@@ -52,6 +52,7 @@ class PublishReport(ModelVersion, Report):
     pipeline = "publish"
 
     versions: list[ModelVersion]  # oldest first
+    left_out: list[str] | None = None  # the files, folders and keys that the current version was published without
 
 
 class PublishFacts(Facts):

@@ -24,6 +24,14 @@ class Weights:
     tensor_digest: str
     pack: Callable[[], PackedModel]  # writes what is published of it
     names_its_launch: bool = False  # its own metadata say which launch saved it
+    left_out: Sequence[str] = ()  # files and keys of the model's that are not published
+    # The first release identified a model folder by its main weights alone.
+    digest_in_first_release: str | None = None
+
+    @property
+    def digests(self) -> list[str]:
+        """Every digest under which these weights may have been published."""
+        return list(dict.fromkeys(filter(None, (self.tensor_digest, self.digest_in_first_release))))
 
 
 class CheckpointFormat(ABC):

@@ -17,7 +17,8 @@ from traintender.domain.reports.trainings import FinishedTraining, LaunchReport
 from traintender.domain.runs import WorkDir
 from traintender.domain.training_settings import TrainingSettings
 from traintender.formats.checkpoints.base import CheckpointFormat, NoModelError, Weights
-from traintender.formats.checkpoints.hugging_face_files import MODEL_FILE, SHARD, TOKENIZER_FILE, WEIGHTS
+from traintender.formats.checkpoints.hugging_face_files import MODEL_FILE, PART_OF_MODEL, SHARD, WEIGHTS
+from traintender.formats.checkpoints.hugging_face_folders import model_at_top, model_in_checkpoint, why_no_model
 from traintender.formats.checkpoints.pickle_peek import values_in
 
 TRAINER_STATE = "trainer_state.json"
@@ -31,7 +32,11 @@ class HuggingFaceCheckpoints(CheckpointFormat):
     checkpoint_files = (r"checkpoint-\d+/.+",)
     model_files = (
         re.escape(_ARGUMENTS),
-        rf"(checkpoint-\d+/([^/]+/)?)?({MODEL_FILE})",
+        *checkpoint_files,
+        MODEL_FILE,
+        PART_OF_MODEL,
+        r"[^/]+\.py",
+        r"\d+_[A-Z]\w*/[^/]+",  # as sentence-transformers names its parts
     )
 
     def find(self, work_dir: WorkDir) -> list[Checkpoint]:
@@ -80,9 +85,9 @@ class HuggingFaceCheckpoints(CheckpointFormat):
     ) -> SavedModel:
         final = f"checkpoint-{training.reached}"
         own = {posixpath.dirname(path) for path in (launch.log, *launch.copies)}  # others may be an earlier training's
-        if final in own and (model := _model_in_checkpoint(work_dir, final)):
+        if final in own and (model := model_in_checkpoint(work_dir, final)):
             return replace(model, results=training.results, unit="iter", position=training.reached)
-        model = _model_at_top(work_dir, launch, final)
+        model = _own_model_at_top(work_dir, launch, final)
         holds_best = training.best_step not in (None, training.reached) and loads_best_at_end(work_dir)
         if holds_best:
             raise NoModelError(f"the model in {model.address} is the best and not the last, and there is no {final}")
@@ -94,18 +99,20 @@ class HuggingFaceCheckpoints(CheckpointFormat):
         is_best = training.best_step == training.reached or loads_best_at_end(work_dir)
         if training.best_step is None or is_best is False:
             return None
-        model = _model_at_top(work_dir, launch, f"checkpoint-{training.best_step}")
+        model = _own_model_at_top(work_dir, launch, f"checkpoint-{training.best_step}")
         return replace(model, unit="iter", position=training.best_step) if is_best else model
 
     def model_in(self, work_dir: WorkDir, checkpoint: Checkpoint) -> SavedModel:
-        if (model := _model_in_checkpoint(work_dir, checkpoint.name)) is None:
-            raise NoModelError(f"{work_dir.address}/{checkpoint.name} holds no model")
+        if (model := model_in_checkpoint(work_dir, checkpoint.name)) is None:
+            raise NoModelError(
+                f"{work_dir.address}/{checkpoint.name} holds no model{why_no_model(work_dir, checkpoint.name)}"
+            )
         return replace(model, unit=checkpoint.unit, position=checkpoint.position)
 
     def load(self, model: SavedModel, settings: TrainingSettings, scratch: ExitStack) -> Weights:
         from traintender.formats.checkpoints.hugging_face_weights import read_model_folder
 
-        return read_model_folder(model.address, model.files, settings.publish_drop_meta, scratch)
+        return read_model_folder(model, settings, scratch)
 
 
 def checkpoint_step(path: str) -> int | None:
@@ -123,12 +130,13 @@ def loads_best_at_end(work_dir: WorkDir) -> bool | None:
     return next((value for value in said if isinstance(value, bool)), None)
 
 
-def _model_at_top(work_dir: WorkDir, launch: LaunchReport, instead_of: str) -> SavedModel:
+def _own_model_at_top(work_dir: WorkDir, launch: LaunchReport, instead_of: str) -> SavedModel:
     """The model that `save_model` wrote after a launch. Raises NoModelError if it may be an earlier training's."""
     # A state tells of the top folder only from there. An event file or a console log goes on to the training's end.
     logs = [path for path in (launch.log, *launch.copies) if checkpoint_step(path) is None]
-    if not logs or (model := _model_in_folder(work_dir, "")) is None:
-        raise NoModelError(f"neither {work_dir.address} nor its {instead_of} holds a model")
+    if not logs or (model := model_at_top(work_dir)) is None:
+        why = why_no_model(work_dir, instead_of)
+        raise NoModelError(f"neither {work_dir.address} nor its {instead_of} holds a model{why}")
     saved_at = max(file.entry.modified for name, file in model.files.items() if WEIGHTS.match(name))
     if saved_at < work_dir.files[logs[0]].entry.modified - max(0.9 * launch.seconds, 60):
         raise NoModelError(f"the model in {model.address} is older than that training, and there is no {instead_of}")
@@ -140,30 +148,3 @@ def _history_in(state: InputFile) -> list[str]:
     document = parse_json(state.read(LARGEST_SNAPSHOT_LOG))
     rows = document.get("log_history") if isinstance(document, dict) else None
     return [json.dumps(row, sort_keys=True) for row in rows] if isinstance(rows, list) else []
-
-
-def _model_in_checkpoint(work_dir: WorkDir, name: str) -> SavedModel | None:
-    if model := _model_in_folder(work_dir, name):
-        return model
-    # PEFT gives a named adapter a folder of its own.
-    adapters = [path for path in work_dir.files if re.fullmatch(rf"{name}/[^/]+/adapter_config\.json", path)]
-    return _model_in_folder(work_dir, posixpath.dirname(adapters[0])) if len(adapters) == 1 else None
-
-
-def _model_in_folder(work_dir: WorkDir, folder: str) -> SavedModel | None:
-    files = _model_files(work_dir, folder)
-    if not (weights := [file for name, file in files.items() if WEIGHTS.match(name)]):
-        return None
-    if folder and not _tokenizer_files(files):
-        # Scripts that give the Trainer no tokenizer save it to the top folder only.
-        files = _tokenizer_files(_model_files(work_dir, "")) | files
-    return SavedModel(posixpath.dirname(weights[0].address), files, {}, needed_to_load=list(_tokenizer_files(files)))
-
-
-def _model_files(work_dir: WorkDir, folder: str) -> dict[str, InputFile]:
-    inside = (file for path, file in work_dir.files.items() if posixpath.dirname(path) == folder)
-    return {file.name: file for file in inside if re.fullmatch(MODEL_FILE, file.name)}
-
-
-def _tokenizer_files(files: dict[str, InputFile]) -> dict[str, InputFile]:
-    return {name: file for name, file in files.items() if re.fullmatch(TOKENIZER_FILE, name)}

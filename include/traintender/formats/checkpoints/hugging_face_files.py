@@ -1,4 +1,4 @@
-"""The names of the files that make a Hugging Face model. Whatever else lies beside them is never published."""
+"""The names of the files that make a Hugging Face model."""
 
 import re
 
@@ -13,4 +13,10 @@ TOKENIZER_FILE = (
 MODEL_FILE = (
     rf"{WEIGHTS.pattern}|{TOKENIZER_FILE}|README\.md|(adapter_|generation_)?config\.json"
     r"|(modeling|configuration)_\w+\.py"
+)
+MODULES = "modules.json"  # sentence-transformers' list of a model's parts
+# What a loader looks for by name, besides the config and the tokenizer.
+PART_OF_MODEL = (
+    r"(modules|sentence_\w+_config|config_sentence_transformers|quantiz(e|ation)_config|audio_tokenizer_config)\.json"
+    r"|(additional_chat_templates|custom_generate|\w+_tokenizer)/[^/]+"
 )

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from pathlib import PureWindowsPath
+from typing import Any
 
 from traintender.core.documents import number, section
 from traintender.core.errors import BadInputError
@@ -16,8 +17,8 @@ from traintender.domain.runs import Plan, Unit, WorkDir
 from traintender.domain.training_settings import TrainingSettings
 from traintender.formats.checkpoints.base import CheckpointFormat, NoModelError, Weights
 from traintender.formats.checkpoints.openmmlab_meta import peek_at_meta
-from traintender.formats.checkpoints.packing import PackedFile
 from traintender.formats.checkpoints.single_files import is_whole_torch_file, model_of_one_file
+from traintender.formats.checkpoints.training_state import KeyPath, drop_training_state
 from traintender.formats.configs.openmmlab import plan_of, read_config
 from traintender.formats.metadata import drop_keys
 from traintender.formats.time_stamps import STAMP, read_time
@@ -106,21 +107,23 @@ class OpenMMLabCheckpoints(CheckpointFormat):
             raise NoModelError(f"{file.address} is not of the training of {launch.name}: {doubt}")
 
     def load(self, model: SavedModel, settings: TrainingSettings, scratch: ExitStack) -> Weights:
-        from traintender.formats.checkpoints.tensors import check_and_digest, tensors_in
-        from traintender.formats.checkpoints.torch_file import TorchFile, save
+        from traintender.formats.checkpoints.torch_weights import read_torch_checkpoint
+
+        meta: dict[str, Any] = {}
+
+        def prune(content: dict[str, Any]) -> list[KeyPath]:
+            meta.update(section(content, "meta"))
+            drop_keys(content.get("meta", content), settings.publish_drop_meta)
+            dropped: list[KeyPath] = [(key,) for key in _TRAINING_STATE if drop_keys(content, [key])]
+            # A plain loop may name its files as OpenMMLab does.
+            return dropped if "meta" in content else dropped + drop_training_state(content)
 
         (file,) = model.files.values()
-        with blaming(file):
-            loaded = TorchFile.load(scratch.enter_context(file.store.on_disk(file.path)))
-            meta = dict(section(loaded.content, "meta"))
-            drop_keys(loaded.content, _TRAINING_STATE)
-            drop_keys(loaded.content.get("meta"), settings.publish_drop_meta)
-            kept = loaded.verified()
-            tensor_digest = check_and_digest(tensors_in(kept))
-            if model.unit and model.position is not None:
+        weights = read_torch_checkpoint(file, prune, ".pth", settings, scratch)
+        if model.unit and model.position is not None:
+            with blaming(file):
                 self._require_position(file.name, number(meta.get(model.unit)), model.unit, model.position)
-        names_its_launch = "experiment_name" in meta or "time" in meta
-        return Weights(tensor_digest, lambda: PackedFile(save(kept, scratch), ".pth"), names_its_launch)
+        return replace(weights, names_its_launch="experiment_name" in meta or "time" in meta)
 
     def _require_position(self, name: str, saved_at: float | None, unit: Unit, position: int) -> None:
         named = _REGULAR_OR_BEST.fullmatch(name)

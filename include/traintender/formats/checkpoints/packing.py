@@ -1,27 +1,35 @@
 """Local files with their hashes, ready to be uploaded."""
 
 import hashlib
-from collections.abc import Callable, Mapping
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import IO
 
-from traintender.core.names import safe_name
+from traintender.core.locations import InputFile
+from traintender.core.names import safe_path
 from traintender.core.storage.scratch import scratch_file
 
 
 @dataclass(frozen=True)
 class HashedFile:
-    """An open local file, with its size and SHA-256."""
+    """A file that can be opened on a local disk, with its size and SHA-256."""
 
-    file: IO[bytes]
+    open: Callable[[], AbstractContextManager[IO[bytes]]]
     size: int
     sha256: str
 
     @classmethod
     def of(cls, file: IO[bytes]) -> "HashedFile":
+        """A local file that stays open."""
         file.seek(0)
-        return cls(file, *measure(file))
+        return cls(lambda: nullcontext(file), *measure(file))
+
+    @classmethod
+    def of_input(cls, file: InputFile) -> "HashedFile":
+        """A file as it is. It is open only while it is read, since a folder may hold thousands."""
+        with file.store.open(file.path) as stream:
+            return cls(lambda: open_on_disk(file), *measure(stream))
 
     @classmethod
     def written_by(cls, write: Callable[[IO[bytes]], object], scratch: ExitStack) -> "HashedFile":
@@ -31,8 +39,16 @@ class HashedFile:
         return cls.of(file)
 
     @classmethod
-    def holding(cls, data: bytes, scratch: ExitStack) -> "HashedFile":
-        return cls.written_by(lambda file: file.write(data), scratch)
+    def holding(cls, data: bytes) -> "HashedFile":
+        """A small file that is kept in memory until it is opened."""
+
+        @contextmanager
+        def written() -> Iterator[IO[bytes]]:
+            with scratch_file() as file:
+                file.write(data)
+                yield file
+
+        return cls(written, len(data), hashlib.sha256(data).hexdigest())
 
 
 @dataclass(frozen=True)
@@ -59,7 +75,7 @@ class PackedFile:
 class PackedFolder:
     """A model that is published as a folder."""
 
-    files: Mapping[str, HashedFile]  # by name
+    files: Mapping[str, HashedFile]  # by their paths in it
 
     @property
     def sha256(self) -> str:
@@ -71,10 +87,17 @@ class PackedFolder:
         return stem
 
     def files_at(self, root: str) -> dict[str, HashedFile]:
-        return {f"{root}/{safe_name(name)}": self.files[name] for name in sorted(self.files)}
+        return {f"{root}/{safe_path(name)}": self.files[name] for name in sorted(self.files)}
 
 
 PackedModel = PackedFile | PackedFolder
+
+
+@contextmanager
+def open_on_disk(file: InputFile) -> Iterator[IO[bytes]]:
+    """An input as an open local file, which for one in a bucket is a copy."""
+    with file.store.on_disk(file.path) as path, path.open("rb") as stream:
+        yield stream
 
 
 def measure(stream: IO[bytes]) -> tuple[int, str]:

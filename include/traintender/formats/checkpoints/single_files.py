@@ -5,21 +5,19 @@ import re
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from typing import ClassVar
+from typing import Any, ClassVar
 
-from traintender.core.input_tracker import blaming
 from traintender.core.locations import InputFile
 from traintender.domain.checkpoints import Checkpoint, CheckpointNotes, SavedModel, TrainersChoice
 from traintender.domain.runs import WorkDir
 from traintender.domain.training_settings import TrainingSettings
 from traintender.formats.checkpoints.base import CheckpointFormat, NoModelError, Weights
 from traintender.formats.checkpoints.naming import UnitAndPosition, checkpoint_of, in_order
-from traintender.formats.checkpoints.packing import PackedFile
+from traintender.formats.checkpoints.training_state import KeyPath, drop_training_state
 from traintender.formats.metadata import drop_keys
 
 _ZIP_START, _ZIP_END, _ZIP_END_SIZE = b"PK\x03\x04", b"PK\x05\x06", 22
 _PICKLE_START = b"\x80"
-_TRAINING_STATE = ("optimizer", "scheduler", "optimizer_states", "lr_schedulers", "loops", "callbacks")
 _COPY_SECONDS = 60  # the times of a copied folder's files lie so close together, in any order
 
 _BEST = re.compile(r"(?<![a-z])best(?![a-z])", re.I)
@@ -93,16 +91,15 @@ class TorchDictionaryCheckpoints(SingleFileCheckpoints):
         return model_of_one_file(work_dir, checkpoint)
 
     def load(self, model: SavedModel, settings: TrainingSettings, scratch: ExitStack) -> Weights:
-        from traintender.formats.checkpoints.tensors import check_and_digest, tensors_in
-        from traintender.formats.checkpoints.torch_file import TorchFile, save
+        from traintender.formats.checkpoints.torch_weights import read_torch_checkpoint
+
+        def prune(content: dict[str, Any]) -> list[KeyPath]:
+            drop_keys(content, settings.publish_drop_meta)
+            return drop_training_state(content)
 
         (file,) = model.files.values()
-        with blaming(file):
-            loaded = TorchFile.load(scratch.enter_context(file.store.on_disk(file.path)))
-            drop_keys(loaded.content, (*_TRAINING_STATE, *settings.publish_drop_meta))
-            kept = loaded.verified()
-            tensor_digest = check_and_digest(tensors_in(kept))
-        return Weights(tensor_digest, lambda: PackedFile(save(kept, scratch), posixpath.splitext(file.name)[1]))
+        suffix = posixpath.splitext(file.name.removesuffix(".tar"))[1]
+        return read_torch_checkpoint(file, prune, suffix, settings, scratch)
 
 
 def _lateness(checkpoint: Checkpoint) -> tuple[bool, bool, int]:

@@ -1,7 +1,8 @@
-"""Inert objects that take the place of the classes and functions which OpenMMLab's checkpoints name."""
+"""Inert objects that take the place of the classes and functions which checkpoints name."""
 
 import copy
 import pickle
+import posixpath
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -37,8 +38,17 @@ class _Array(_StandIn): ...
 class _Scalar(_StandIn): ...
 
 
-def _dictionary(*content: Any) -> dict[Any, Any]:
-    return next((dict(one) for one in content if isinstance(one, dict)), {})
+class _Namespace(_StandIn): ...
+
+
+class _Path(_StandIn): ...
+
+
+class _Dictionary:
+    """Makes a plain dictionary, whether the pickle calls it or asks it for a new object."""
+
+    def __new__(cls, *content: Any) -> Any:
+        return next((dict(one) for one in content if isinstance(one, dict)), {})
 
 
 _STAND_INS: dict[str, Any] = {
@@ -46,8 +56,11 @@ _STAND_INS: dict[str, Any] = {
     "builtins.getattr": _StandIn,
     "numpy.ndarray": _StandIn,
     "numpy.dtype": _StandIn,
-    "mmengine.config.config.ConfigDict": _dictionary,
-    "collections.defaultdict": _dictionary,
+    "mmengine.config.config.ConfigDict": _Dictionary,
+    "collections.defaultdict": _Dictionary,
+    "argparse.Namespace": _Namespace,
+    **{f"{package}.utilities.data.AttributeDict": _Dictionary for package in ("lightning.fabric", "lightning_fabric")},
+    **{f"{module}.PosixPath": _Path for module in ("pathlib", "pathlib._local")},
     **{f"numpy.{core}.multiarray._reconstruct": _Array for core in ("core", "_core")},
     **{f"numpy.{core}.multiarray.scalar": _Scalar for core in ("core", "_core")},
 }
@@ -75,12 +88,15 @@ def load_inertly(path: Path, before_each_try: Callable[[], None], **options: Any
 
 def plain(value: Any, name: str = "") -> Any:
     """The value as plain `torch.load` accepts it. Palettes and best scores, for example, are often numpy's."""
-    if isinstance(value, _StandIn) or value is _dictionary or (isinstance(value, type) and issubclass(value, _StandIn)):
+    if isinstance(value, _StandIn) or value is _Dictionary or (isinstance(value, type) and issubclass(value, _StandIn)):
+        require_no_module(value, name)
         try:
-            return _numbers(value)
+            if type(value) is _Namespace:
+                return plain(dict(value.state or {}), name)
+            return posixpath.join("", *value.arguments) if type(value) is _Path else _numbers(value)
         except (AttributeError, LookupError, TypeError, ValueError):
-            hint = "; `publish_drop_meta` can leave it out" if name.startswith("meta.") else ""
-            raise BadInputError(f"`{name}` is an object that only code can rebuild{hint}") from None
+            remedy = "leave it out with `publish_drop_meta`, or set `publish_as: safetensors`"
+            raise BadInputError(f"`{name}` is an object that only code can rebuild; {remedy}") from None
     if isinstance(value, dict):
         made = copy.copy(value)
         made.clear()
@@ -94,6 +110,22 @@ def plain(value: Any, name: str = "") -> Any:
     if isinstance(value, set):  # its order, and so the file's hash, would differ from one process to the next
         return sorted((plain(item, name) for item in value), key=repr)
     return type(value)(plain(item, name) for item in value) if type(value) in (list, tuple) else value
+
+
+def open_namespaces(content: dict[Any, Any]) -> None:
+    """Turn each `argparse.Namespace` among nested dictionaries into a dictionary, so that its keys can be dropped."""
+    for key, value in content.items():
+        if type(value) is _Namespace and isinstance(value.state, dict):
+            content[key] = value.state
+        if isinstance(content[key], dict):
+            open_namespaces(content[key])
+
+
+def require_no_module(value: Any, name: str) -> None:
+    """Refuse a whole pickled `nn.Module`, whose weights are known only to its own code."""
+    if isinstance(value, _StandIn) and isinstance(value.state, dict) and "_parameters" in value.state:
+        what = f"`{name}` is" if name else "it is"
+        raise BadInputError(f"{what} a pickled model, which only code can rebuild; save its `state_dict()` instead")
 
 
 def _numbers(value: Any) -> Any:

@@ -1,47 +1,74 @@
-"""Checks weights, and identifies them."""
+"""Checks weights, and identifies them, a piece at a time and without torch."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
-
-import torch
+import math
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
 
 from traintender.core.errors import BadInputError
+from traintender.formats.checkpoints.element_types import Bytes, ElementType
 
-_CHUNK = 1 << 20  # values; small enough to be hashed while still in the processor's cache
+PIECE = 1 << 20  # bytes; small enough to be hashed while still in the processor's cache
 
-
-def tensors_in(value: Any, name: str = "") -> Iterator[tuple[str, torch.Tensor]]:
-    if isinstance(value, torch.Tensor):
-        yield name, value
-    elif isinstance(value, Mapping | list | tuple):
-        for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
-            yield from tensors_in(item, f"{name}/{key}" if name else str(key))
+# No file says which tensors are buffers, so their names must.
+_MAY_BE_INFINITE = re.compile(r"(?:^|[./_])(?:min|max|mask|bounds?|limit)(?:_val(?:ue)?s?)?\Z|(?:^|[./])best[^./]*\Z")
+_PARAMETER = re.compile(r"(?:^|[./_])(?:weight|bias)(?:_[^./]*)?\Z|lora_")
 
 
-def check_and_digest(tensors: Iterable[tuple[str, torch.Tensor]]) -> str:
-    """A digest of names, types, shapes and values, so that it outlives changes of file format and sharding."""
+@dataclass(frozen=True)
+class StoredTensor:
+    """A tensor whose values stay where they are until they are asked for."""
+
+    type: ElementType
+    shape: tuple[int, ...]
+    pieces: Callable[[], Iterator[Bytes]]  # its values row by row, in pieces of whole elements
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape) * self.type.bits // 8
+
+
+def check_and_digest(tensors: Iterable[tuple[str, StoredTensor]], may_be_infinite: Sequence[str] = ()) -> str:
+    """A digest of names, types, shapes and values, so that it outlives changes of file format and sharding.
+
+    `may_be_infinite` has globs for the names of further tensors that are rightly infinite.
+    """
     ordered = sorted(tensors, key=lambda item: item[0])
-    if not ordered:
-        raise BadInputError("it holds no weights")
-    torch.set_num_threads(1)  # the others would spin while this one hashes
+    _require_values(ordered)
     digest = hashlib.sha256()
-    for name, stored in ordered:
-        if stored.is_meta:
-            raise BadInputError(f"`{name}` has a shape but no values")
-        tensor = stored.detach().to_dense()
-        tensor = tensor.dequantize() if tensor.is_quantized else tensor
-        digest.update(f"{name}\0{stored.dtype}\0{tuple(stored.shape)}\0".encode())
-        for chunk in torch.split(tensor.reshape(-1), _CHUNK):
-            if not _is_finite(chunk):
+    for name, tensor in ordered:
+        digest.update(f"{name}\0torch.{tensor.type.name}\0{tensor.shape}\0".encode(errors="surrogatepass"))
+        for piece in tensor.pieces():
+            has_nan, has_infinity = tensor.type.find_not_finite(piece)
+            if has_nan:
                 raise BadInputError(f"`{name}` holds NaN or infinite values")
-            digest.update(chunk.contiguous().view(torch.uint8).numpy().data if len(chunk) else b"")
+            if has_infinity and not _may_be_infinite(name, may_be_infinite):
+                remedy = "if it is a buffer that should be infinite, name it in `publish_allow_infinite`"
+                raise BadInputError(f"`{name}` holds NaN or infinite values; {remedy}")
+            digest.update(piece)
     return digest.hexdigest()
 
 
-def _is_finite(chunk: torch.Tensor) -> bool:
-    if not (chunk.is_floating_point() or chunk.is_complex()):
-        return True
-    chunk = chunk.float() if chunk.itemsize < 4 else chunk
-    # A finite sum settles it several times faster. One that is not may just have overflowed.
-    return bool(chunk.sum().isfinite() or chunk.isfinite().all())
+def combined_digest(*parts: str) -> str:
+    """One digest for several, or for weights together with the form that they are published in."""
+    return hashlib.sha256("\0".join(parts).encode(errors="surrogatepass")).hexdigest()
+
+
+def _require_values(tensors: Sequence[tuple[str, StoredTensor]]) -> None:
+    """ZeRO-3 leaves each parameter that it has sharded with the shape (0,). Some buffers are rightly empty."""
+    if not tensors:
+        raise BadInputError("it holds no weights")
+    has_values = any(tensor.size for _, tensor in tensors)
+    for name, tensor in tensors:
+        if not has_values or (tensor.shape == (0,) and _PARAMETER.search(name)):
+            raise BadInputError(
+                f"`{name}` is empty, as when DeepSpeed ZeRO-3's weights are saved without being gathered; "
+                "set `stage3_gather_16bit_weights_on_model_save`, or gather them with `zero_to_fp32.py`"
+            )
+
+
+def _may_be_infinite(name: str, globs: Sequence[str]) -> bool:
+    spellings = (name, name.rpartition("/")[2])  # with and without the keys that lead to its state dict
+    return bool(_MAY_BE_INFINITE.search(name)) or any(fnmatchcase(one, glob) for one in spellings for glob in globs)
