@@ -32,12 +32,24 @@ _MODULES = {
     "models": "models",
 }
 
+# The sections of `--help`, in their order. `up` is added by the Airflow package.
+_GROUPS = {
+    "Set up and run": ("init", "plan", "run", "up"),
+    "See how the fleet is doing": ("status", "show", "history", "prunable"),
+    "Alerts": ("silence", "test-routes"),
+    "Published models": ("models", "verify"),
+    "Launches": ("launches", "relaunch"),
+    "One job, with no fleet file": ("evals", "io", "responses", "publish", "mixtures"),
+}
+_GROUP_OF = {name: group for group, names in _GROUPS.items() for name in names}
+
 
 class _Commands(TyperGroup):
     """The group of commands, which imports a command's module only when that command is asked for."""
 
     def list_commands(self, ctx: Any) -> list[str]:
-        return list({**self.commands, **_MODULES})
+        names = {**self.commands, **_MODULES}
+        return [name for name in {**_GROUP_OF, **names} if name in names]
 
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         if cmd_name not in self.commands:
@@ -49,7 +61,10 @@ class _Commands(TyperGroup):
                     alone = typer.Typer(add_completion=False)
                     alone.command()(found)
                 self.add_command(typer.main.get_command(alone))
-        return super().get_command(ctx, cmd_name)
+        command: Any = super().get_command(ctx, cmd_name)
+        if command:
+            command.rich_help_panel = _GROUP_OF.get(cmd_name)
+        return command
 
 
 app = typer.Typer(
@@ -59,6 +74,23 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        print(f"traintender {version('traintender')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Declare the options that come before a command."""
 
 
 @app.command()
