@@ -19,7 +19,7 @@ ARG GID=50000
 RUN test "$UID" != 0 \
     && groupadd --non-unique --gid "$GID" traintender \
     && useradd --non-unique --no-log-init --create-home --uid "$UID" --gid "$GID" traintender \
-    && install --directory --owner "$UID" --group "$GID" /outputs
+    && install --directory --owner "$UID" --group "$GID" /outputs /logs
 COPY --from=build /opt/venv /opt/venv
 COPY --chown=$UID:$GID dags /opt/traintender/dags
 COPY --chown=$UID:$GID deploy /opt/traintender/deploy

@@ -5,6 +5,7 @@ name: traintender
 x-settings: &settings
   TRAINTENDER_FLEET: /fleet/fleet.yaml
   AIRFLOW__TRAINTENDER__PUBLISH_QUEUE: publish
+  AIRFLOW__TRAINTENDER__KEEP_HISTORY: ${KEEP_HISTORY:-30d}
 
   AIRFLOW__CORE__EXECUTOR: CeleryExecutor
   AIRFLOW__CORE__AUTH_MANAGER: airflow.providers.fab.auth_manager.fab_auth_manager.FabAuthManager
@@ -38,6 +39,9 @@ x-settings: &settings
   AIRFLOW__SCHEDULER__SCHEDULER_HEALTH_CHECK_SERVER_HOST: 127.0.0.1
   AIRFLOW__SCHEDULER__SCHEDULER_HEALTH_CHECK_SERVER_PORT: "8974"
 
+  # On a volume, where the trimmer reaches what every container leaves.
+  AIRFLOW__LOGGING__BASE_LOG_FOLDER: /logs
+  AIRFLOW__LOGGING__DAG_PROCESSOR_CHILD_PROCESS_LOG_DIRECTORY: /logs/dag_processor
   # Task logs outlive their worker in the bundled S3, whichever S3 the fleet uses.
   AIRFLOW__LOGGING__REMOTE_LOGGING: "true"
   AIRFLOW__LOGGING__REMOTE_BASE_LOG_FOLDER: s3://task-logs
@@ -70,6 +74,7 @@ x-airflow: &airflow
     # With rslave, a share that the host mounts or mounts again below this folder shows in running containers too.
     - ${INPUTS_DIR:-./fleet/inputs}:/inputs:ro,${INPUTS_PROPAGATION:-rslave}
     - ${OUTPUTS_DIR:-outputs}:/outputs
+    - logs:/logs
   depends_on:
     init: {condition: service_completed_successfully}
 
@@ -139,6 +144,7 @@ services:
       <<: *settings
       ADMIN_PASSWORD: ${ADMIN_PASSWORD:?run `make .env`}
     env_file: [deploy/bundled-s3.env]
+    volumes: ["logs:/logs"]
     depends_on:
       postgres: {condition: service_healthy}
       redis: {condition: service_healthy}
@@ -186,8 +192,19 @@ services:
     <<: *worker
     command: airflow celery worker --queues publish --concurrency 2
 
+  # Without fleet.env, so that the only S3 it can delete from is the bundled one.
+  trimmer:
+    <<: *airflow
+    command: sh /opt/traintender/deploy/trim.sh
+    env_file: [deploy/bundled-s3.env]
+    volumes: ["logs:/logs"]
+    healthcheck:
+      <<: *check
+      test: find ~/trimmed -mmin -780 | grep -q .
+
 volumes:
   postgres:
   redis:
   s3:
   outputs:
+  logs:

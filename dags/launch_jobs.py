@@ -25,7 +25,7 @@ from traintender_airflow.operators import LaunchJobsOperator
 from traintender_airflow.wiring import TASK_DEFAULTS, sense_work_review, when_work_appears
 
 # Its workers need the command's program, so they may have to run on a cluster's login node.
-QUEUE = conf.get("traintender", "launch_queue", fallback=conf.get("operators", "default_queue"))
+QUEUE = conf.get("traintender", "launch_queue", fallback="") or conf.get("operators", "default_queue")
 
 with DAG(
     "launch_jobs",

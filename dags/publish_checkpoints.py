@@ -24,7 +24,7 @@ from traintender_airflow.operators import PublishCheckpointsOperator
 from traintender_airflow.wiring import TASK_DEFAULTS, sense_work_review, when_work_appears
 
 # With workers that serve only this queue, a large upload keeps no other DAG waiting.
-QUEUE = conf.get("traintender", "publish_queue", fallback=conf.get("operators", "default_queue"))
+QUEUE = conf.get("traintender", "publish_queue", fallback="") or conf.get("operators", "default_queue")
 
 with DAG(
     "publish_checkpoints",

@@ -14,7 +14,7 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
-pytest.register_assert_rewrite("tests.faults.fleet")
+pytest.register_assert_rewrite("tests.faults.fleet", "tests.old_history")
 
 _AIRFLOW_HOME = tempfile.TemporaryDirectory(prefix="airflow-home-")
 _CACHES = tempfile.TemporaryDirectory(prefix="traintender-caches-")

@@ -1,12 +1,5 @@
 """How Airflow drives traintender. Importing this package does not import Airflow."""
 
-from typing import Any
+from traintender_airflow.provider import get_provider_info
 
-
-def get_provider_info() -> dict[str, Any]:
-    """Describe this package to Airflow, which finds the function by an entry point."""
-    return {
-        "package-name": "traintender",
-        "name": "traintender",
-        "description": "Tends a fleet of ML trainings.",
-    }
+__all__ = ["get_provider_info"]

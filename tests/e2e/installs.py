@@ -29,18 +29,27 @@ def install(folder, requirement, *, with_torch=False):
     """
     _uv("venv", "--python", sys.executable, folder)
     python = ["--python", folder / "bin/python"]
-    wanted, excluded, pins = folder / "wanted.txt", folder / "excluded.txt", folder / "pins.txt"
-    wanted.write_text("\n".join([requirement, *(_torch_dependencies() if with_torch else [])]))
-    excluded.write_text("torch")
-    _uv("pip", "compile", *python, wanted, "-c", ROOT / "requirements.txt", "--excludes", excluded, "-o", pins)
-    names = re.findall(r"^[\w-]+", pins.read_text(), re.MULTILINE)
-    assert [name for name in names if name == "torch" or CUDA.match(name)] == []
-    _uv("pip", "install", *python, "--no-deps", "-r", pins)
+    resolve(folder, [requirement, *(_torch_dependencies() if with_torch else [])], "-c", ROOT / "requirements.txt")
+    _uv("pip", "install", *python, "--no-deps", "-r", folder / "pins.txt")
     if with_torch:
         _copy_torch(_site_packages(folder))
     else:
         _uv("pip", "check", *python)  # leaving torch out must not hide that something needs it
     return folder / "bin/traintender"
+
+
+def resolve(folder, requirements, *options):
+    """Write `pins.txt` for the requirements, without torch, and return its lines by the names of their packages.
+
+    Pins that the file already has stay if they can, as installed packages do under pip.
+    """
+    wanted, excluded, pins = folder / "wanted.txt", folder / "excluded.txt", folder / "pins.txt"
+    wanted.write_text("\n".join(requirements))
+    excluded.write_text("torch")
+    _uv("pip", "compile", "--python", sys.executable, wanted, *options, "--excludes", excluded, "-o", pins)
+    lines = {found[1]: found[0] for found in re.finditer(r"^([\w.-]+).*", pins.read_text(), re.MULTILINE)}
+    assert [name for name in lines if name == "torch" or CUDA.match(name)] == []
+    return lines
 
 
 def packages(folder):

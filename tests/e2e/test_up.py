@@ -46,6 +46,8 @@ def test_the_demo_from_its_start_to_ctrl_c(tmp_path, tmp_path_factory, monkeypat
         airflow.wait(lambda: len(list(demo.glob("published/*/*.pth"))) == 2, "a model from files dropped later")
         assert airflow.runs(state="failed") == []
 
+        airflow.wait(lambda: "Trimmed the history" in (demo / "airflow/trimmer.log").read_text(), "the trimming")
+
         everyone = airflow.processes()
         children = psutil.Process(airflow.launcher.pid).children()
         next(child for child in children if "triggerer" in child.cmdline()).kill()

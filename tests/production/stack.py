@@ -96,6 +96,14 @@ class Stack:
                 error.add_note(f"--- the end of {replica}'s log\n{process.last_lines()}")
             raise
 
+    def execute(self, name, *command):
+        """Run a command with a service's settings, as `docker compose exec` does."""
+        command = [self._local(name, word) for word in command]
+        subprocess.run(command, env=self._environment(name, f"{name}-1"), cwd=self.folder, check=True)
+
+    def setting(self, name, variable):
+        return self._environment(name, f"{name}-1")[variable]
+
     def s3_client(self):
         session = boto3.Session(self.secrets["S3_ACCESS_KEY"], self.secrets["S3_SECRET_KEY"], region_name="us-east-1")
         return session.client("s3", endpoint_url=f"http://127.0.0.1:{self.ports['8333']}")

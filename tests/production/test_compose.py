@@ -48,12 +48,12 @@ def test_ports_are_on_loopback_and_services_are_watched(project):
     assert all(services[name]["volumes"][0]["type"] == "volume" for name in ("postgres", "redis", "s3"))
 
 
-def test_workers_can_write_to_nothing_shared_but_the_output(project):
+def test_workers_can_write_to_nothing_shared_but_the_output_and_their_logs(project):
     compose.make_env(project)
     services = compose.services(project)
     for name in ("worker", "publisher"):
         mounts = {mount["target"]: mount.get("read_only", False) for mount in services[name]["volumes"]}
-        assert mounts == {"/fleet": True, "/inputs": True, "/outputs": False}
+        assert mounts == {"/fleet": True, "/inputs": True, "/outputs": False, "/logs": False}
 
 
 def test_fleet_env_points_the_fleet_at_another_s3_and_leaves_task_logs_where_they_are(project):
@@ -64,7 +64,8 @@ def test_fleet_env_points_the_fleet_at_another_s3_and_leaves_task_logs_where_the
         settings = services[name]["environment"]
         assert (settings["AWS_ENDPOINT_URL"], settings["AWS_ACCESS_KEY_ID"]) == ("", "mine")
         assert "http://s3:8333" in settings["AIRFLOW_CONN_TASK_LOGS"]
-    assert services["init"]["environment"]["AWS_ENDPOINT_URL"] == "http://s3:8333"
+    for name in ("init", "trimmer"):
+        assert services[name]["environment"]["AWS_ENDPOINT_URL"] == "http://s3:8333"
 
 
 def test_inputs_follow_the_hosts_mounts_and_may_belong_to_another_group(project):

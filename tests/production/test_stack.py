@@ -2,8 +2,10 @@
 
 import functools
 import json
+import os
 import shutil
 from contextlib import suppress
+from datetime import timedelta
 from fnmatch import fnmatchcase
 from urllib.error import HTTPError
 from urllib.request import urlopen
@@ -15,6 +17,7 @@ import torch
 from tests import samples
 from tests.alerts.webhook import listening
 from tests.faults.fleet import LOG, Trial
+from tests.old_history import DAG, LONG_AGO, OldHistory
 from tests.production.compose import CHECKOUT
 from tests.production.stack import prepared
 from traintender.core.jobs import Request
@@ -25,6 +28,7 @@ pytestmark = pytest.mark.e2e
 
 BUCKET = "s3://traintender"
 EXAMPLE = "evaluate_new_models"
+OLD_LOGS = {run: f"dag_id={DAG}/run_id={run}/task_id=approve/attempt=1.log" for run in ("done", "waiting")}
 
 
 @pytest.fixture(scope="module")
@@ -60,6 +64,8 @@ def fleet(stack, hook):
         AIRFLOW_VAR_EVALUATION_REQUESTS=f"{BUCKET}/requests",
     )
     fleet.store(BUCKET).write("inputs/responses/a.jsonl", samples.lines({"response": samples.words(3)}).encode())
+    for key in OLD_LOGS.values():  # an object cannot be backdated, so these are made before anything else happens
+        stack.s3_client().put_object(Bucket="task-logs", Key=key, Body=b"a line")
     stack.log_in()
     settle(stack, fleet)
     return fleet
@@ -133,6 +139,8 @@ def test_strangers_are_kept_out(stack, fleet):
 def test_the_api_shows_a_log_that_only_its_worker_wrote(stack, fleet):
     task = stack.wait(lambda: tasks(stack, "aggregate_evals", task_id="aggregate", state="success"), "a batch")[0]
     path = f"/api/v2/dags/aggregate_evals/dagRuns/{task['dag_run_id']}/taskInstances/aggregate/logs/1?map_index=0"
+    folder = f"dag_id=aggregate_evals/run_id={task['dag_run_id']}/task_id=aggregate/map_index=0"
+    stack.wait(lambda: not (stack.volume("logs") / folder).exists(), "the worker to delete its copy")
     stack.wait(lambda: "left out large/large_4.json" in json.dumps(stack.call(path)), "the log to be uploaded")
 
 
@@ -211,6 +219,36 @@ def test_the_database_and_the_queue_are_wiped(stack, fleet):
         "evals/lm/afterwards/receipt.json"
     }
     fleet.assert_undisturbed()
+
+
+def test_old_history_and_logs_are_trimmed_while_the_stack_runs(stack, fleet):
+    def logs():
+        pages = stack.s3_client().get_paginator("list_objects_v2").paginate(Bucket="task-logs")
+        return {one["Key"]: one["LastModified"] for page in pages for one in page["Contents"]}
+
+    history = OldHistory(stack.setting("trimmer", "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN"))
+    history.fill()
+    history.add("session", session_id="expired", expiry=LONG_AGO)
+    history.add("celery_taskmeta", id=-1, task_id="old", date_done=LONG_AGO)
+    (parsed := stack.volume("logs") / "dag_processor/2020-01-01/a.py.log").parent.mkdir(parents=True)
+    parsed.touch()
+    os.utime(parsed, (0, 0))
+    written = logs()
+    before = written[OLD_LOGS["waiting"]] + timedelta(seconds=1)
+    program = (
+        "import datetime, pathlib; from traintender_airflow.trimming.__main__ import trim; "
+        f"trim(datetime.datetime.fromisoformat('{before}'), [pathlib.Path('/logs')], 'task-logs')"
+    )
+    stack.execute("trimmer", "python", "-c", program)
+
+    history.assert_trimmed()
+    assert "expired" not in history.values("session", "session_id")
+    assert "old" not in history.values("celery_taskmeta", "task_id")
+    assert OLD_LOGS["done"] not in logs()
+    assert {OLD_LOGS["waiting"], *(key for key, time in written.items() if time > before)} <= logs().keys()
+    assert not parsed.exists()
+    assert list(stack.volume("logs").glob("dag_processor/*/traintender/send_alerts.py.log")) != []
+    assert stack.is_healthy("scheduler-1")
 
 
 def permission(call):

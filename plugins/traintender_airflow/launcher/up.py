@@ -3,6 +3,7 @@
 import errno
 import http.client
 import json
+import os
 import signal
 import socket
 import sys
@@ -17,9 +18,11 @@ from traintender.cli.terminal import plain
 from traintender.core.errors import UnavailableError, UsageError, missing_extra
 from traintender.fleet import STATE_FOLDER, load_fleet
 from traintender_airflow.launcher.home import HOST, USER, AirflowHome
+from traintender_airflow.trimming.retention import KEEP_HISTORY_VARIABLE, parse_retention
 
 if TYPE_CHECKING:
     from traintender_airflow.launcher.components import Components
+    from traintender_airflow.launcher.trimmer import Trimmer
 
 _START_SECONDS = 600
 _DEMO_SECONDS = 15
@@ -54,7 +57,10 @@ def serve(fleet: Path | None, port: int) -> None:
     if fleet is None and not find_spec("torch"):
         raise missing_extra("torch", "the demo")
     from traintender_airflow.launcher.components import Components
+    from traintender_airflow.launcher.trimmer import Trimmer
 
+    if KEEP_HISTORY_VARIABLE in os.environ:
+        parse_retention(os.environ[KEEP_HISTORY_VARIABLE])
     state = STATE_FOLDER.absolute() / ("" if fleet else "demo")
     if fleet:
         load_fleet(fleet)
@@ -69,14 +75,16 @@ def serve(fleet: Path | None, port: int) -> None:
             demo = DemoFleet(state)
             fleet, grow = demo.create(), demo.grow
         output = load_fleet(fleet).output.address
-        components = Components(home, home.environment(fleet.absolute(), port), _say, lock)
+        environment = home.environment(fleet.absolute(), port)
+        components, trimmer = Components(home, environment, _say, lock), Trimmer(home, environment, _say, lock)
         try:
             _start(components, home, port, stop_signal)
             _announce(home, port, fleet, output, is_demo=grow is not None)
-            _supervise(components, stop_signal, grow)
+            _supervise(components, trimmer, stop_signal, grow)
         except _StopError:
             _say("Stopping Airflow.")
         finally:
+            trimmer.stop()
             components.stop()
 
 
@@ -137,11 +145,14 @@ def _announce(home: AirflowHome, port: int, fleet: Path, output: str, *, is_demo
     )
 
 
-def _supervise(components: "Components", stop_signal: _StopSignal, grow: Callable[[], str] | None) -> None:
+def _supervise(
+    components: "Components", trimmer: "Trimmer", stop_signal: _StopSignal, grow: Callable[[], str] | None
+) -> None:
     grown_at = time.monotonic()
     while True:
         stop_signal.wait()
         components.restart_dead()
+        trimmer.poll(time.monotonic())
         if grow and time.monotonic() - grown_at >= _DEMO_SECONDS:
             _say(f"Demo: {grow()}")
             grown_at = time.monotonic()
