@@ -12,6 +12,8 @@ from tests.overview.fleet import BEGAN, HOSTILE, LOG, fill, finding_of
 from tests.workshop import later
 from traintender.core.events import Event, record_event
 from traintender.demo import files
+from traintender.demo.checkpoint import checkpoint
+from traintender.domain.launch_journal import read_command_launches
 from traintender_airflow.dashboard.changes import OWN_PAGE_HEADER
 
 GPT = "run?source=llm&run=gpt"
@@ -170,3 +172,27 @@ def test_no_page_is_wider_than_a_phone(tab, shop, monkeypatch, fleet_file):
         expect(page.locator("#blockers .banner")).to_have_count(int(fleet_file == "broken"))
         too_wide = "[...document.querySelectorAll('html, section')].filter((one) => one.scrollWidth > one.clientWidth)"
         assert page.evaluate(f"{too_wide}.map((one) => one.id)") == []
+
+
+def test_a_failed_launch_is_listed_and_asked_for_again_once(tab, shop):
+    command = ["sh", "-c", "echo '<b>no such partition</b>'; exit 3", "{checkpoint}"]
+    shop.configure(trainings={"seg": {"path": "seg", "publish_to": "models", "on_checkpoint": {"command": command}}})
+    shop.put_all("seg/a", {LOG: samples.finished_log(), "iter_200.pth": checkpoint("a", 200)})
+    for pipeline in ("trainings", "publish", "launches"):
+        shop.run(pipeline)
+    again = "launches/again?source=seg&run=a&number=1"
+    tab.sign_in("viewer")
+    assert post(tab, again) == 403
+    tab.sign_in("admin")
+    tab.open().get_by_role("link", name="launches/seg/a").click()
+    page = tab.view
+    expect(page.locator("#versions")).to_contain_text(shop.report("publish/seg/a/report.json")["sha256"][:12])
+    expect(page.locator("#commands")).to_contain_text("exit status 3")
+    expect(page.locator("#commands pre")).to_have_text("<b>no such partition</b>")
+    answer(page, page.get_by_role("button", name="Launch again"))
+    expect(page.locator("#commands .badge")).to_have_text(["due", "failed"])
+    expect(page.get_by_role("button", name="Launch again")).to_have_count(0)
+    assert post(tab, again) == 400
+    shop.run("launches")
+    launches = read_command_launches(shop.fleet.output, "seg", "a")
+    assert [(one.exit_status, one.asked_by) for one in launches] == [(3, None), (3, "admin")]

@@ -10,6 +10,7 @@ from tests.overview.fleet import HOSTILE, LOG, fill
 from tests.workshop import Workshop, later, strict_json
 from traintender.cli.app import app
 from traintender.core.errors import UsageError
+from traintender.demo.checkpoint import checkpoint
 from traintender.overview.gathering import gather_run
 from traintender.overview.runs import Place, run_at, run_named
 from traintender.overview.timeline import timelines
@@ -28,7 +29,7 @@ def show(shop, *arguments):
 
 def gathered(shop, name, pipelines=None):
     status = shop.fleet.status(later())
-    return gather_run(shop.fleet.output, status, run_named(status, name), pipelines)
+    return gather_run(shop.fleet, status, run_named(status, name), pipelines)
 
 
 def test_a_run_is_shown_from_its_cause_to_its_history(fleet):
@@ -127,3 +128,16 @@ def test_a_damaged_report_is_named_and_a_name_prints_no_control_code(shop):
     shop.fleet.output.write(f"trainings/{folder}/report.json", b"{")
     text = show(shop, name)
     assert ("(seg): finished" in text, "is gone or damaged" in text, "\x1b" in text) == (True, True, False)
+
+
+def test_versions_have_their_aliases_and_withdrawals(shop):
+    shop.configure(trainings={"seg": {"path": "seg", "publish_to": "models"}})
+    for name, action in (("kept", ["promote", "--alias", "production"]), ("bad", ["withdraw"])):
+        shop.put_all(f"seg/{name}", {LOG: samples.finished_log(), "iter_200.pth": checkpoint(name, 200)})
+        shop.run("trainings")
+        shop.run("publish")
+        (version,) = gathered(shop, name).versions
+        assert (version.aliases, version.withdrawn) == ([], False)
+        arguments = ["models", *action, str(shop.root / "models"), version.sha256, "--reason", "checked"]
+        assert CliRunner().invoke(app, arguments).exit_code == 0
+    assert (".pth  production\n" in show(shop, "kept"), ".pth  withdrawn\n" in show(shop, "bad")) == (True, True)

@@ -39,7 +39,7 @@ def show(
     """Show one run: its state, cause and findings, then its curves, goodput, checkpoints, versions and history."""
     loaded = load_fleet(fleet, output)
     fleet_status = loaded.status(datetime.now(UTC))
-    overview = gather_run(loaded.output, fleet_status, run_named(fleet_status, run))
+    overview = gather_run(loaded, fleet_status, run_named(fleet_status, run))
     if as_json:
         silenced = {
             one.id: silence.model_dump(mode="json", include={"reason", "until"})
@@ -53,11 +53,16 @@ def show(
         _print_timeline(timeline, timeline.tracks if every else timeline.first_tracks())
     if overview.training:
         _print_training(overview.training, every=every)
-    _print_rows(
-        "Published versions",
-        ([_time(one.published_at), one.sha256[:12], one.model_path] for one in overview.versions),
-        every=every,
+    versions = (
+        [
+            _time(one.published_at),
+            one.sha256[:12],
+            one.model_path,
+            "withdrawn" if one.withdrawn else " ".join(one.aliases),
+        ]
+        for one in overview.versions
     )
+    _print_rows("Published versions", versions, every=every)
     commands = ([f"{one.number}.", one.name, one.state, one.note] for one in overview.commands)
     _print_rows("Launched commands", commands, every=every)
     events = ([_time(one.at), ": ".join(filter(None, (title_of(one), one.message)))] for one in overview.events)

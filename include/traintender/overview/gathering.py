@@ -20,8 +20,10 @@ from traintender.domain.reports.launches import CommandLaunch, CommandLaunchesRe
 from traintender.domain.reports.publish import ModelVersion, PublishReport
 from traintender.domain.reports.responses import ResponseReport
 from traintender.domain.reports.trainings import TrainingReport
+from traintender.fleet import Fleet
 from traintender.overview.history import is_visible
 from traintender.overview.runs import Place, Run
+from traintender.publish.ledger import read_ledger
 
 R = TypeVar("R", bound=Report)
 
@@ -39,6 +41,13 @@ class RunJob(Record):
     linked_by: LinkRule | None  # the rule by which evals or responses belong to the training
 
 
+class RunVersion(ModelVersion):
+    """One of a run's published versions, with what was decided about it since."""
+
+    aliases: list[str]  # those that point at it
+    withdrawn: bool
+
+
 class RunOverview(Record):
     """All that is known of one run. docs/run-page.md explains each key."""
 
@@ -51,18 +60,18 @@ class RunOverview(Record):
     training: TrainingReport | None
     evals: dict[str, EvalReport]  # by `source/run`, like `responses`
     responses: dict[str, ResponseReport]
-    versions: list[ModelVersion]  # oldest first
+    versions: list[RunVersion]  # oldest first
     commands: list[CommandLaunch]  # the launches of the user's command, oldest first
     events: list[Event]  # oldest first
     problems: list[str]  # why something is missing here
 
 
 def gather_run(
-    output: Store | None, fleet_status: FleetStatus, run: Run, pipelines: Container[str] | None = None
+    fleet: Fleet | None, fleet_status: FleetStatus, run: Run, pipelines: Container[str] | None = None
 ) -> RunOverview:
     """Read a run's reports, launched commands and events. With `pipelines`, nothing is read of any other.
 
-    Without `output`, there are only the findings that say why it cannot be read.
+    Without `fleet`, there are only the findings that say why it cannot be read.
     """
     places = [place for place in run.places if pipelines is None or place.pipeline in pipelines]
     jobs = {
@@ -72,6 +81,7 @@ def gather_run(
         if (job.source, job.run) == (place.source, place.run)
     }
     problems: list[str] = []
+    output = fleet.output if fleet else None
 
     def reports(kind: type[R]) -> dict[str, R]:
         own = (job for place, job in jobs.items() if place.pipeline == kind.pipeline)
@@ -79,7 +89,8 @@ def gather_run(
 
     training = next(iter(reports(TrainingReport).values()), None)
     evals, responses = reports(EvalReport), reports(ResponseReport)
-    versions = [version for report in reports(PublishReport).values() for version in report.versions]
+    published = [version for report in reports(PublishReport).values() for version in report.versions]
+    versions = _with_decisions(fleet, run.lead.source, published, problems) if fleet and published else []
     commands = _commands(output, places, problems) if output else []
     events = _events(output, run, problems) if output and places else []
     links = (run.facts.linked if run.facts else None) or ()
@@ -116,6 +127,25 @@ def read_job_report(kind: type[R], output: Store, job: JobSummary, problems: lis
     if report is None and job.outcome == "done":
         problems.append(f"The report of {where} is gone or damaged, and is about to be made again.")
     return report
+
+
+def _with_decisions(fleet: Fleet, source: str, versions: list[ModelVersion], problems: list[str]) -> list[RunVersion]:
+    aliased: dict[str, str] = {}
+    withdrawn: Container[str] = ()
+    try:
+        if (settings := fleet.file.trainings.get(source)) and settings.publish_to:
+            ledger = read_ledger(fleet.locations.store(settings.publish_to))
+            aliased, withdrawn = {alias: move.sha256 for alias, move in ledger.aliases.items()}, ledger.withdrawals
+    except OSError as error:
+        problems.append(f"Aliases and withdrawals are not shown, since they cannot be read: {error}")
+    return [
+        RunVersion(
+            **dict(one),
+            aliases=sorted(alias for alias, sha256 in aliased.items() if sha256 == one.sha256),
+            withdrawn=one.sha256 in withdrawn,
+        )
+        for one in versions
+    ]
 
 
 def _commands(output: Store, places: list[Place], problems: list[str]) -> list[CommandLaunch]:

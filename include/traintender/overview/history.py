@@ -5,10 +5,8 @@ from datetime import datetime, timedelta
 
 from traintender.alerts.health import ALERTS, FLEET
 from traintender.core.changes import (
-    FINDING_EASED,
-    FINDING_OPENED,
     FINDING_RESOLVED,
-    FINDING_WORSENED,
+    FINDING_TYPES,
     RUN_STATE_CHANGED,
     describe_change,
     finding_of,
@@ -18,7 +16,6 @@ from traintender.core.findings import Finding
 from traintender.core.storage.store import Store
 from traintender.domain.finding_kinds import details_of
 
-FINDING_EVENTS = (FINDING_OPENED, FINDING_WORSENED, FINDING_EASED, FINDING_RESOLVED)
 DAYS_TO_FIND_A_FINDING = (1, 7, 30)  # a link is mostly followed soon, so the search widens in turn
 
 
@@ -36,7 +33,7 @@ def topic_of(event: Event) -> str:
 
 def title_of(event: Event) -> str:
     """What became of a finding, such as `Stalled, resolved after 2 h`. Other events have only their message."""
-    if event.type not in FINDING_EVENTS:
+    if event.type not in FINDING_TYPES:
         return ""
     return f"{details_of(finding_of(event).kind).title}, {describe_change(event)}"
 
@@ -45,7 +42,7 @@ def last_event_of(output: Store, finding_id: str, now: datetime) -> Event | None
     """The latest event about a finding, if it is recent."""
     for days in DAYS_TO_FIND_A_FINDING:
         for event in reversed(read_events(output, now - timedelta(days=days))):
-            if event.type in FINDING_EVENTS and event.details["id"] == finding_id:
+            if event.type in FINDING_TYPES and event.details["id"] == finding_id:
                 return event
     return None
 

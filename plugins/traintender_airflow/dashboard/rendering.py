@@ -16,6 +16,7 @@ from traintender.domain.finding_kinds import details_of
 from traintender.domain.reports.disks import describe_size
 from traintender.fleet import PIPELINES
 from traintender.overview.history import title_of, topic_of
+from traintender.overview.runs import OF_A_TRAINING, RESULTS
 from traintender_airflow.addresses import airflow_root, finding_page, framed, page, run_page
 from traintender_airflow.dashboard.page_context import PageContext
 from traintender_airflow.dashboard.panels import data_link, figure
@@ -96,6 +97,8 @@ def render(template: str, context: PageContext, here: str, **values: object) -> 
         """Where to learn more of a finding."""
         if finding.pipeline in DAGS and not (finding.source and finding.pipeline in PIPELINES):
             return _dag_link(finding.pipeline)
+        if finding.run and finding.pipeline in (*OF_A_TRAINING, *RESULTS):
+            return finding_page(finding.id)
         folder = folders.get((finding.pipeline, finding.source, finding.run))
         return _link(finding.pipeline, job=folder) if finding.pipeline in PIPELINES else None
 

@@ -23,7 +23,7 @@ _MARKS = {
     "finding": ("Finding", "x", 2),
 }
 # In pixels. A gap holds the ticks of the row above and the title of the row below.
-_STRIP, _LOSS_ROW, _ROW, _GAP, _TITLE = 44, 190, 84, 48, 24
+_STRIP, _LOSS_ROW, _ROW, _GAP, _TITLE = 44, 190, 84, 52, 28
 _MARGIN = {"l": 48, "r": 12, "t": 26, "b": 40}
 _MOST_LINES = 40  # more would hide the curves
 
@@ -78,7 +78,13 @@ def timeline_chart(unit: Unit, tracks: Sequence[Track], marks: Sequence[Mark], *
 
 def _title(text: str, height: float) -> dict[str, Any]:
     place = {"xref": "paper", "x": 0, "xanchor": "left", "yref": "paper", "y": height, "yanchor": "bottom"}
-    return place | {"text": f"<b>{label(text)}</b>", "showarrow": False, "xshift": -44, "font": {"size": 12}}
+    return place | {
+        "text": f"<b>{label(text)}</b>",
+        "showarrow": False,
+        "xshift": -44,
+        "yshift": 5,
+        "font": {"size": 12},
+    }
 
 
 def _colour(mark: Mark) -> str:

@@ -75,11 +75,12 @@ def _render(
     context: PageContext, place: Place, query: Mapping[str, str], finding_id: str = "", last: Event | None = None
 ) -> str:
     """`last` is the latest event of the finding that was asked for, if that is not open."""
-    run, output = run_at(context.fleet_status, place), context.fleet.output if context.fleet else None
-    overview = gather_run(output, context.fleet_status, run, context.rights.read)
+    run = run_at(context.fleet_status, place)
+    overview = gather_run(context.fleet, context.fleet_status, run, context.rights.read)
     if not (overview.jobs or overview.findings or overview.events or overview.problems or last):
         reason = f"Nothing that your role may read is known of {place.label}. Its first pass may not have ended yet."
         return render("unknown.html", context, "runs", title="No such run", reason=reason)
+    silenced = context.fleet_status.silences
     return render(
         "run.html",
         context,
@@ -87,7 +88,7 @@ def _render(
         query=query,
         place=run.lead,
         run=overview,
-        findings=sorted(overview.findings, key=lambda one: one.id != finding_id),
+        findings=sorted(overview.findings, key=lambda one: (one.id != finding_id, one.id in silenced)),
         finding_id=finding_id,
         last=last,
         has_resolved=last is not None and last.type == FINDING_RESOLVED,
