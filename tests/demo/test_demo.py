@@ -48,6 +48,8 @@ def test_the_demo_gives_every_pipeline_work_and_goes_on_after_a_restart(tmp_path
         for _ in range(5):
             restarted.grow()
         assert run_pending(load_fleet(file), ["evals", "trainings", "publish", "launches"], Request())
+    promoted = json.loads((tmp_path / "finetuned/aliases/production.json").read_text())
+    assert (promoted["config"], promoted["step"]) == ("synthetic-finetune_seed1", 3000)
     scored = [job[:2] for job in finished_jobs(tmp_path, "score")]
     assert sorted(scored) == [["synthetic-finetune_seed1", str(step)] for step in (2000, 3000, 4000)] + [
         ["synthetic-finetune_seed2", "1000"]

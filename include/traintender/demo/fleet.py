@@ -48,6 +48,7 @@ trainings:
       results_within: 52w
     best_by: {synthetic_quiz/acc: max}
     publish_to: finetuned
+    promote: {alias: production}
 mixtures:
   synthetic-study:
     prior: inputs/prior.yaml

@@ -64,7 +64,7 @@ def shown(command: Sequence[str], values: Mapping[str, str]) -> list[str]:
 
 
 def run_command(arguments: Sequence[str], settings: LaunchSettings, folder: Path) -> Ending:
-    """Run a command in a folder to its end. If this process is asked to stop, it stops the command too."""
+    """Run a command in a folder to its end. Ctrl-C stops the command too, but it outlives a process that is killed."""
     environment = _environment(settings.pass_env)
     # A pipe would make this wait for a job that the command leaves running, and kill that job when it next prints.
     with scratch_file() as output:
