@@ -1,16 +1,24 @@
 """How long the dashboard's first page takes in Chromium, from a running Airflow, for a fleet of 200 runs.
 
-Run it as `python -m benchmarks.dashboard`: it borrows the tests' servers.
+Run it as `python -m benchmarks.dashboard`: it borrows the tests' servers. With the argument `runs`, it measures instead
+the CPU time of the table of runs, a run's page and the history, for 1,000 runs.
 """
 
 import os
 import statistics
+import sys
 import tempfile
 import time
 from contextlib import redirect_stdout
+from datetime import UTC, datetime
 from io import StringIO
 from pathlib import Path
 
+import pytest
+from playwright.sync_api import expect
+
+from tests.dashboard.browser import DashboardTab
+from tests.dashboard.host import serving, stand_in_for_airflow
 from tests.e2e.browser import Tab, chromium
 from tests.e2e.local_airflow import running
 from tests.servers import client_environment, s3_server
@@ -21,6 +29,7 @@ from traintender.demo import files
 RUNS = 200
 STALLED = 20
 LOADS = 15
+MANY_RUNS, RUNS_LOADS = 1000, 5
 
 
 def fill(shop: Workshop) -> None:
@@ -82,8 +91,56 @@ def measure(root: Path) -> dict[str, list[float]]:
     return seconds
 
 
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch, redirect_stdout(StringIO()):
-        measured = measure(Path(scratch))
+def measure_runs(root: Path) -> dict[str, tuple[float, float]]:
+    """The median CPU time of the server, and of the browser's main thread, for each page."""
+    shop = Workshop(root)
+    shop.configure(trainings={"llm": {"path": "llm"}})
+    for number in range(MANY_RUNS):
+        log = files.pretraining_log(datetime(2025, 1, 1, tzinfo=UTC), 10, 100 + 10 * (number % 20), 800)
+        shop.put(f"llm/run{number}/slurm-1.out", log.replace(b". 0.0003", b". 0.000%d" % (1 + number % 9)))
+    shop.run("trainings")
+    os.environ["TRAINTENDER_FLEET"] = str(shop.fleet_file)
+    ticked = "&".join(f"job=llm/run{number}" for number in range(20))
+    pages = {  # each with what it must show, and how many of them
+        "The table": ("runs", "td.run", 100),
+        "Filtered and sorted": ("runs?progress=>35&sort=-loss", "td.run", 50),
+        "With 20 runs compared": (f"runs?{ticked}", "#comparison td", 20),
+        "With all rows": ("runs?all=1", "td.run", MANY_RUNS),
+        "A run's page": ("run?source=llm&run=run7", "[data-plot] .js-line", 3),
+        "The history": ("history", ".event", 200),
+    }
+    seconds = {}
+    with pytest.MonkeyPatch.context() as patch, serving() as address, chromium() as browser:
+        stand_in_for_airflow(patch)
+        tab = DashboardTab(browser.new_page(), address)
+        tab.sign_in("admin")
+        tools = tab.page.context.new_cdp_session(tab.page)
+        for name, (path, selector, count) in pages.items():
+            times = []
+            for _ in range(RUNS_LOADS):
+                outdate_caches(shop)
+                tools.send("Performance.enable", {"timeDomain": "threadTicks"})
+                before = time.process_time() - time.thread_time()  # the server has threads of its own
+                expect(tab.open(path).locator(selector)).to_have_count(count)
+                metrics = {one["name"]: one["value"] for one in tools.send("Performance.getMetrics")["metrics"]}
+                times.append((time.process_time() - time.thread_time() - before, metrics["TaskDuration"]))
+                tools.send("Performance.disable")
+            server, drawing = zip(*times, strict=True)
+            seconds[name] = statistics.median(server), statistics.median(drawing)
+    return seconds
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        if sys.argv[1:] == ["runs"]:
+            for name, (server, drawing) in measure_runs(Path(scratch)).items():
+                print(f"{MANY_RUNS:,} runs. {name}: {server:.2f} s in the server, {drawing:.2f} s in the browser")
+            return
+        with redirect_stdout(StringIO()):
+            measured = measure(Path(scratch))
     for name, times in measured.items():
         print(f"{RUNS} runs, output in {name}: median {statistics.median(times):.2f} s, slowest {max(times):.2f} s")
+
+
+if __name__ == "__main__":
+    main()
