@@ -22,6 +22,15 @@ class Call(NamedTuple):
     query: dict[str, str]
 
 
+def permission(call):
+    """By the tables of actions in Amazon S3's user guide."""
+    if not call.key:
+        return "s3:ListBucketMultipartUploads" if "uploads" in call.query else "s3:ListBucket"
+    if "uploadId" in call.query and call.method in ("GET", "DELETE"):
+        return "s3:AbortMultipartUpload" if call.method == "DELETE" else "s3:ListMultipartUploadParts"
+    return {"GET": "s3:GetObject", "HEAD": "s3:GetObject", "DELETE": "s3:DeleteObject"}.get(call.method, "s3:PutObject")
+
+
 class Relay(ThreadingHTTPServer):
     """`meddle` sees each call first, may take its time, and returns None or one of these faults.
 

@@ -65,10 +65,12 @@ class LocalAirflow:
         with urlopen(request, timeout=60) as response:
             return json.load(response)
 
-    def fetch(self, path, user=None, body=None):
+    def fetch(self, path, user=None, body=None, *, method=None, headers=None):
         """The status and the text."""
-        headers = {"Authorization": f"Bearer {self.token(user)}"} if user else {}
-        request = Request(self.address + path, body, headers | {"Content-Type": "application/json"})
+        login = {"Authorization": f"Bearer {self.token(user)}"} if user else {}
+        request = Request(
+            self.address + path, body, login | (headers or {"Content-Type": "application/json"}), method=method
+        )
         try:
             with urlopen(request, timeout=120) as response:
                 return response.status, response.read().decode()

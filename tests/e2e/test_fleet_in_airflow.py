@@ -5,6 +5,7 @@ import io
 import json
 import time
 from contextlib import ExitStack
+from urllib.parse import quote
 
 import pytest
 import torch
@@ -12,9 +13,12 @@ import yaml
 
 from tests import samples, tiny_trainings
 from tests.e2e.local_airflow import ALL_DAGS, DAGS, running
+from tests.registry.shelf import ADA, served, shelve
 from tests.servers import KEY, SECRET, s3_client
 from tests.workshop import Workshop, strict_json
 from traintender.core.storage.bucket import Bucket
+from traintender.publish.ledger import read_ledger
+from traintender.publish.moves import promote
 
 pytestmark = pytest.mark.e2e
 
@@ -209,3 +213,57 @@ def test_a_wrong_name_in_the_form_fails_at_once_and_is_a_finding_until_a_run_suc
 def test_a_forced_run_of_a_source_that_is_gone_fails(airflow, shop):
     (shop.root / "responses").rename(shop.root / "moved")
     assert airflow.trigger("measure_responses", "gone", sources=["math"], force=True)[0] == "failed"
+
+
+def test_one_model_is_approved_another_rejected_and_the_alias_rolled_back(airflow, bucket, shop):
+    store, path = bucket.at("released"), "/api/v2/dags/promote_models/dagRuns"
+    promote(store, shelve(store, "incumbent", source="pick", mIoU=0.5), "production", ADA)
+    for seed, (run, iou) in enumerate({"flawed": 0.9, "good": 0.8, BRACES: 0.7, "worse": 0.4}.items()):
+        files = {"iter_200.pth": samples.saved(samples.trained(seed)), LOG: samples.finished_log(iou)}
+        shop.put_all(f"candidates/{run}", files)
+    rule = {"best_by": {"mIoU": "max"}, "promote": {"alias": "production", "approval": True}}
+    pick = {"path": "candidates", "publish_to": store.address, **rule}
+    shop.configure(output="s3://fleet/e2e/out", aws_conn_id="storage", settle="1s", trainings={"pick": pick})
+
+    def asked():
+        requests = airflow.call(f"{path}/~/hitlDetails")["hitl_details"]
+        return {one["subject"].removeprefix("Promote ").partition(" (")[0]: one for one in requests}
+
+    def answer(run, option, user="admin", **form):
+        task = asked()[run]["task_instance"]
+        address = f"{path}/{quote(task['dag_run_id'])}/taskInstances/approve/{task['map_index']}/hitlDetails"
+        body = json.dumps({"chosen_options": [option], "params_input": form}).encode()
+        return airflow.fetch(address, user, body, method="PATCH")[0]
+
+    def states():
+        return {run: one["task_instance"]["state"] for run, one in asked().items()}
+
+    def announced():
+        events = airflow.call("/api/v2/assets/events?source_dag_id=promote_models&order_by=timestamp")["asset_events"]
+        return sorted(
+            (one["extra"]["move"], one["name"], one["extra"]["action"], one["extra"]["run"]) for one in events
+        )
+
+    airflow.wait(lambda: states() == dict.fromkeys(["flawed", "good", BRACES], "awaiting_input"), "three requests")
+    assert "| mIoU | 0.8 | 0.5 |" in asked()["good"]["body"]
+    assert answer("good", "Approve", "viewer") == 403
+    assert answer("good", "Approve", reason="it reads well") == 200
+    airflow.wait(lambda: states()["good"] == "success", "an approval, while the others stay open")
+    alias = strict_json(store.read("aliases/production.json"))
+    assert (alias["config"], alias["moved_by"], alias["moved_because"]) == ("good", "admin", "it reads well")
+
+    assert (answer("flawed", "Reject"), answer(BRACES, "Approve")) == (200, 200)
+    airflow.wait(lambda: states()[BRACES] == "skipped", "the end of an approval that was overtaken")
+    airflow.wait(lambda: len(read_ledger(store).decisions) == 3, "the rejection")
+    form, address = b"source=pick&alias=production&seen=3&reason=too+slow", "/traintender/models/rollback"
+    headers = {"X-Traintender-Change": "1", "Content-Type": "application/x-www-form-urlencoded"}
+    assert [airflow.fetch(address, user, form, headers=headers)[0] for user in ("viewer", "admin")] == [403, 204]
+    assert served(store) == "incumbent"
+    airflow.wait(lambda: len(announced()) >= 3, "an asset event for each move")
+    assert announced() == [
+        (1, "traintender.aliases", "promote", "incumbent"),
+        (2, "traintender.aliases", "promote", "good"),
+        (4, "traintender.aliases", "rollback", "incumbent"),
+    ]
+    findings = report(bucket, "summaries/publish.json")["findings"]
+    assert (findings, [name for name in bucket.at("out/alerts/dags").index() if "promote" in name]) == ([], [])

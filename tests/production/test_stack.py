@@ -20,6 +20,7 @@ from tests.faults.fleet import LOG, Trial
 from tests.old_history import DAG, LONG_AGO, OldHistory
 from tests.production.compose import CHECKOUT
 from tests.production.stack import prepared
+from tests.relay import permission
 from traintender.core.jobs import Request
 from traintender.core.review import is_outdated
 from traintender.fleet import PIPELINES
@@ -251,19 +252,12 @@ def test_old_history_and_logs_are_trimmed_while_the_stack_runs(stack, fleet):
     assert stack.is_healthy("scheduler-1")
 
 
-def permission(call):
-    """By the tables of actions in Amazon S3's user guide."""
-    if not call.key:
-        return "s3:ListBucketMultipartUploads" if "uploads" in call.query else "s3:ListBucket"
-    if "uploadId" in call.query and call.method in ("GET", "DELETE"):
-        return "s3:AbortMultipartUpload" if call.method == "DELETE" else "s3:ListMultipartUploadParts"
-    return {"GET": "s3:GetObject", "HEAD": "s3:GetObject", "DELETE": "s3:DeleteObject"}.get(call.method, "s3:PutObject")
-
-
 def test_the_policy_grants_what_all_of_this_asked_of_s3_and_no_more(stack, fleet):
     if not any("uploadId" in call.query for call in stack.relay.calls):
         pytest.skip("judges the requests of the tests above, which were left out")
     statements = json.loads((CHECKOUT / "deploy/s3-policy.json").read_text())["Statement"]
+    # No alias moves here. tests/registry/test_policy.py judges that statement.
+    statements = [one for one in statements if one["Sid"] != "MoveAliasesAndWithdraw"]
     granted = {(action, resource) for one in statements for action in one["Action"] for resource in one["Resource"]}
     used = set()
     for call in stack.relay.calls:

@@ -64,3 +64,16 @@ def test_a_withdrawn_version_is_not_restored_nor_published_again_under_any_name(
     assert {name: "ada withdrew a" in one.headline for name, one in ended.items()} == {"seg/a": True, "seg/copy": True}
     assert (store.index().keys(), indexed(store), set(shown(shop)), shop.kinds) == (before, ["b"], {"b"}, [])
     assert shop.run("publish") == {}
+
+
+@pytest.mark.parametrize("keeps_checkpoint", [True, False])
+def test_a_runs_report_falls_back_to_the_version_before_a_withdrawn_one(shop, published, keeps_checkpoint):
+    shop.put_all("in/a", {"20240202_120000.log.json": finished_log(0.6), "iter_200.pth": saved(trained(2))})
+    shop.run("publish")
+    withdraw(shop.store("models"), shown(shop)["a"].sha256, ADA)
+    if not keeps_checkpoint:
+        (shop.root / "in/a/iter_200.pth").unlink()
+    assert "ada withdrew a" in shop.run("publish")["seg/a"].headline
+    report, first = shop.report("publish/seg/a/report.json"), published["a"].sha256
+    assert (report["sha256"], [one["sha256"] for one in report["versions"]]) == (first, [first])
+    assert (shown(shop), shop.kinds, shop.run("publish")) == (published, [], {})

@@ -1,6 +1,8 @@
 """One job for each training of a source that has `publish_to`."""
 
+from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
@@ -24,6 +26,7 @@ from traintender.formats.work_dirs import (
     work_dir_of,
 )
 from traintender.publish.catalogue import INDEX, rebuild_index, versions_in
+from traintender.publish.ledger import read_ledger
 from traintender.publish.publishing import publish_run
 from traintender.publish.upkeep import TIDY_KINDS, tidy
 
@@ -62,7 +65,19 @@ def publish_pipeline(fresh_report: FreshReport) -> Pipeline[TrainingSettings]:
 
 def find(source: Source[TrainingSettings]) -> list[FoundJob]:
     destination = source.locations.store(str(source.settings.publish_to))
-    return [replace(found, destination=destination) for found in find_training_jobs(source, files_for_publishing)]
+    withdrawn: dict[str | None, list[str]] = defaultdict(list)
+    with suppress(OSError):  # the review reports it
+        for sha256, decision in read_ledger(destination).withdrawals.items():
+            withdrawn[decision.version.config].append(_withdrawal(sha256))
+    return [
+        replace(found, destination=destination, results_used=[*found.results_used, *withdrawn[found.run]])
+        for found in find_training_jobs(source, files_for_publishing)
+    ]
+
+
+def _withdrawal(sha256: str) -> str:
+    """What a withdrawal adds to the fingerprint of its run's job, which then takes the version out of its report."""
+    return f"withdrawn/{sha256}"
 
 
 def do(fresh_report: FreshReport, work: Work[TrainingSettings]) -> Result:
@@ -80,18 +95,35 @@ def do(fresh_report: FreshReport, work: Work[TrainingSettings]) -> Result:
     awaited = partial(awaited_checkpoints, job.section.output, job.source, job.run, work.settings, now=work.now)
     outcome = publish_run(work_dir, training_report, work.settings, destination, work, work.now, job.source, awaited)
     published = {path: entry.version for path in outcome.paths if (entry := destination.stat(path))}
-    report_name = PublishReport.file_name(job.title)
     if outcome.manifest is None:
-        work.keep(report_name)  # what was published stays so while the run is trained again
-        facts = PublishFacts.model_validate(work.earlier.facts if work.earlier else {})
+        facts = _keep_report(work, destination)
         ending: Outcome = "failed" if outcome.has_failed else "waiting"
         return Result(outcome.headline, outcome.findings, ending, outcome.due_at, published=published, facts=facts)
     rebuild_index(destination)
-    manifests = versions_in(destination, outcome.manifest.file.rpartition("/")[0]).values()
-    versions = [one.version_in(destination) for one in sorted(manifests, key=lambda one: one.published_at)]
-    latest = outcome.manifest.version_in(destination)
-    work.write(
-        report_name, PublishReport(**dict(latest), versions=versions, left_out=outcome.manifest.left_out).encode()
-    )
-    facts = PublishFacts(model_path=latest.model_path, sha256=latest.sha256, published_at=latest.published_at)
+    facts = _write_report(work, destination, outcome.manifest.file)
     return Result(outcome.headline, outcome.findings, published={**published, INDEX: None}, facts=facts)
+
+
+def _keep_report(work: Work[TrainingSettings], destination: Store) -> PublishFacts:
+    """Carry the last report over, since what was published stays so while the run is trained again."""
+    job = work.job
+    is_kept = work.keep(PublishReport.file_name(job.title))
+    report = read_report(PublishReport, job.folder, job.title) if is_kept else None
+    if report and any(_withdrawal(one.sha256) in job.found.results_used for one in report.versions):
+        return _write_report(work, destination, report.model_path.removeprefix(destination.address_of("")))
+    return PublishFacts.model_validate(work.earlier.facts if work.earlier else {})
+
+
+def _write_report(work: Work[TrainingSettings], destination: Store, current: str) -> PublishFacts:
+    """Report a run's versions that are not withdrawn. `current` is a model's path; the newest may take its place."""
+    name, stored = PublishReport.file_name(work.job.title), versions_in(destination, current.rpartition("/")[0])
+    manifests = [one for one in stored.values() if _withdrawal(one.sha256) not in work.job.found.results_used]
+    if not manifests:
+        work.outputs.pop(name, None)
+        work.job.folder.delete(name)
+        return PublishFacts()
+    manifests.sort(key=lambda one: one.published_at)
+    manifest = next((one for one in reversed(manifests) if one.file == current), manifests[-1])
+    latest, versions = manifest.version_in(destination), [one.version_in(destination) for one in manifests]
+    work.write(name, PublishReport(**dict(latest), versions=versions, left_out=manifest.left_out).encode())
+    return PublishFacts(model_path=latest.model_path, sha256=latest.sha256, published_at=latest.published_at)

@@ -23,7 +23,7 @@ from traintender.publish.candidate import Candidate, find_candidate, wants_best
 from traintender.publish.catalogue import Manifest
 from traintender.publish.eval_waits import AwaitedLaunches, Wait, names_an_eval, wait_for_gates, wait_to_rank
 from traintender.publish.gate import admit, first_changed, require_unchanged
-from traintender.publish.ledger import WithdrawnError
+from traintender.publish.ledger import WithdrawnError, read_ledger
 from traintender.publish.standing_version import standing_version
 from traintender.publish.version import DamagedError, Publication, publish
 
@@ -95,6 +95,8 @@ def _publish_latest(
     if latest := _finishing_launch(report):
         own_candidate = None if lack else candidate
         if standing := standing_version(destination, own_candidate, latest, work_dir, report, settings):
+            if withdrawal := read_ledger(destination).withdrawals.get(standing[1].sha256):
+                return PublishOutcome(f"not published, since {withdrawal.summary}")
             address = destination.address_of(standing[1].file)
             return PublishOutcome(f"published {address}; its checkpoint is gone since", [], standing[1], [standing[0]])
         waiting = _without_a_model(lack, report, latest) if lack else waiting

@@ -1,7 +1,7 @@
 """The routes. Airflow leaves a plugin's routes open to anyone, so the whole app depends on a login."""
 
 from datetime import UTC, datetime
-from typing import Annotated
+from typing import Annotated, Literal
 
 from airflow.api_fastapi.app import get_auth_manager
 from airflow.api_fastapi.auth.managers.models.resource_details import DagAccessEntity, DagDetails
@@ -14,12 +14,13 @@ from starlette.exceptions import HTTPException as AnyRefusal  # FastAPI's, and t
 
 from traintender.fleet import PIPELINES
 from traintender.overview.runs import Place
-from traintender_airflow.dashboard.changes import ChangeRequestDependency
+from traintender_airflow.dashboard.changes import ChangeRequestDependency, guarded
 from traintender_airflow.dashboard.data import output_file
 from traintender_airflow.dashboard.files_page import files_page
 from traintender_airflow.dashboard.fleet_page import fleet_page
 from traintender_airflow.dashboard.history_page import history_page
 from traintender_airflow.dashboard.metrics import metrics_text
+from traintender_airflow.dashboard.models_page import decide, models_page
 from traintender_airflow.dashboard.page_context import PageContext, Rights, page_context
 from traintender_airflow.dashboard.pipeline_page import pipeline_page
 from traintender_airflow.dashboard.refusals import answer_refusal
@@ -171,10 +172,22 @@ def data(context: ContextDependency, pipeline: str, path: str) -> Response:
     return Response(content, media_type=media_type, headers=_HEADERS)
 
 
+@app.post("/models/{action}", status_code=204)
+def decide_on_a_model(
+    context: ContextDependency, request: ChangeRequestDependency, action: Literal["promote", "rollback", "withdraw"]
+) -> None:
+    """Move an alias, or withdraw a version."""
+    _require(context, "publish")
+    with guarded(request, context, "promotions") as change:
+        decide(action, change)
+
+
 @app.get("/{pipeline}")
 def results(
     context: ContextDependency, request: Request, pipeline: str, job: Annotated[list[str] | None, Query()] = None
 ) -> Response:
     """Serve a pipeline's page."""
     _require(context, pipeline)
+    if pipeline == "publish":
+        return _html(models_page(context, job or [], request.query_params))
     return _html(pipeline_page(context, pipeline, job or [], request.query_params))

@@ -50,8 +50,18 @@ class _ChosenJob:
         return "Still unreadable" if self.has_unreadable_files else ""
 
 
-def pipeline_page(context: PageContext, pipeline: str, wanted: Sequence[str], query: Mapping[str, str]) -> str:
-    """Render a pipeline's page for the jobs whose folders are `wanted`, or else for its worst few."""
+def pipeline_page(
+    context: PageContext,
+    pipeline: str,
+    wanted: Sequence[str],
+    query: Mapping[str, str],
+    template: str = "pipeline.html",
+    **more: object,
+) -> str:
+    """Render a pipeline's page for the jobs whose folders are `wanted`, or else for its worst few.
+
+    A page with more to show gives a `template` that extends the usual one, and `more` values for it.
+    """
     declared, fleet_status = DAGS[pipeline], context.fleet_status
     view: View[Any] = import_module(f"{views.__name__}.{pipeline}").VIEW
     findings: dict[tuple[str, str | None], list[Finding]] = {}
@@ -70,7 +80,7 @@ def pipeline_page(context: PageContext, pipeline: str, wanted: Sequence[str], qu
     shown = [ReportedJob(one.job, one.report, one.colour, titles[one.job.title] > 1) for one in opened if one.report]
     shown_runs = {(job.source, job.run) for job in jobs}
     return render(
-        "pipeline.html",
+        template,
         context,
         pipeline,
         jobs=jobs,
@@ -84,6 +94,7 @@ def pipeline_page(context: PageContext, pipeline: str, wanted: Sequence[str], qu
         plural=declared.jobs_are,
         panels=list(view.panels(shown, query)) if shown else [],
         query=query,
+        **more,
     )
 
 
@@ -110,7 +121,8 @@ def _worst_first(
     if pipeline == "trainings":
         jobs = [training.job for training in fleet_status.trainings]
     elif pipeline == "publish":
-        jobs = list({job.folder: job for job in (*(model.job for model in fleet_status.models), *jobs)}.values())
+        newest = {model.job.folder: place for place, model in enumerate(fleet_status.models)}
+        jobs = sorted(jobs, key=lambda job: newest.get(job.folder, len(newest)))
 
     def rank(job: JobSummary) -> int:
         return min((RANK[finding.severity] for finding in findings.get((job.source, job.run), ())), default=len(RANK))

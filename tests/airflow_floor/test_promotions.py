@@ -1,0 +1,77 @@
+"""The parts of `promote_models` that need no running Airflow."""
+
+import json
+import runpy
+from datetime import UTC, datetime
+from types import SimpleNamespace
+
+import pytest
+from airflow.sdk.exceptions import AirflowSkipException
+
+from tests.registry.shelf import ADA, served, shelve
+from traintender.publish.moves import promote
+from traintender_airflow.approvals import ApproveModelOperator, FindApprovalsOperator
+from traintender_airflow.launcher.home import dags_folder
+from traintender_airflow.promoting import PromoteModelsOperator, registry_states, report_failure
+
+
+@pytest.fixture
+def store(shop, monkeypatch):
+    monkeypatch.setenv("TRAINTENDER_FLEET", str(shop.fleet_file))
+    configure(shop, approval=True)
+    return shop.store("models")
+
+
+def configure(shop, approval, **others):
+    rule = {"best_by": {"loss": "min"}, "promote": {"alias": "production", "approval": approval}}
+    shop.configure(trainings={**others, "seg": {"path": "in", "publish_to": "models", **rule}})
+
+
+def run(operator, run_id, open_runs=()):
+    def count(dag_id, run_ids, states):
+        return len(set(run_ids) & set(open_runs))
+
+    task = SimpleNamespace(dag_id="promote_models", task_id="task", get_dr_count=count)
+    return operator(task_id="task").execute({"ti": task, "run_id": run_id})
+
+
+def test_the_dag_lets_runs_overlap_and_reports_every_failure():
+    dag = runpy.run_path(str(dags_folder() / "promote_models.py"))["dag"]
+    assert (dag.max_active_runs > 100, "What to do" in dag.doc_md) == (True, True)
+    assert [task.on_failure_callback for task in dag.tasks] == [[report_failure]] * 4
+
+
+def test_a_proposal_is_asked_by_one_open_run_and_again_once_that_is_lost(store):
+    shelve(store, "a", loss=1.0)
+    (asked,) = run(FindApprovalsOperator, "first")
+    assert run(FindApprovalsOperator, "first") == [asked]  # a retry
+    assert run(FindApprovalsOperator, "second", open_runs=["first"]) == []
+    assert run(FindApprovalsOperator, "third") == [asked]
+
+
+def test_a_request_that_was_overtaken_closes_when_it_is_looked_at_again(store):
+    shelve(store, "a", loss=1.0)
+    (asked,) = run(FindApprovalsOperator, "first")
+    promote(store, shelve(store, "b", loss=2.0), "production", ADA)
+    with pytest.raises(AirflowSkipException, match="overtaken"):
+        ApproveModelOperator(task_id="approve", proposal=asked).execute_complete({}, {"error_type": "timeout"})
+
+
+def test_each_move_is_announced_by_one_run_and_a_broken_source_stops_no_other(shop, store):
+    configure(shop, approval=False, det={"path": "other", "publish_to": "broken"})
+    shop.put("broken/registry/000000001.json", "{")
+    promote(store, shelve(store, "a", loss=2.0), "production", ADA)
+    shelve(store, "b", loss=1.0)
+    moves = run(PromoteModelsOperator, "first")
+    assert ([json.loads(move)["by"] for move in moves], served(store)) == (["ada", "traintender"], "b")
+    assert (run(PromoteModelsOperator, "first"), run(PromoteModelsOperator, "second")) == (moves, [])
+    (failure,) = [one for one in shop.fleet.status(datetime.now(UTC)).findings if one.kind == "dag_failed"]
+    assert "for the source det" in failure.message
+
+
+def test_the_watcher_sees_a_new_version_and_a_decision(store):
+    states = [registry_states()[0]]
+    sha256 = shelve(store, "a", loss=1.0)
+    states += [registry_states()[0], registry_states()[0]]
+    promote(store, sha256, "production", ADA)
+    assert (states[0], states[1] == states[2], len(states[2] | registry_states()[0])) == (set(), True, 2)

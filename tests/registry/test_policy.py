@@ -1,0 +1,46 @@
+"""What moving aliases asks of S3, against the shipped policy, and what it makes of S3's faults."""
+
+import json
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+import pytest
+
+from tests.registry.shelf import ADA, served, shelve
+from tests.relay import permission
+from traintender.publish.ledger import read_ledger
+from traintender.publish.moves import promote, reject, roll_back, withdraw
+
+pytestmark = pytest.mark.slow
+
+POLICY = Path(__file__).parents[2] / "deploy/s3-policy.json"
+FOR_RELEASING = ("ListEveryBucketOfTheFleetFile", "ReadPublishedModels", "MoveAliasesAndWithdraw")
+
+
+def test_three_statements_grant_what_releasing_asks_of_s3_and_no_more(shop, s3, relay):
+    store = shop.store(f"{s3}/models")
+    a, b = shelve(store, "a"), shelve(store, "b")
+    relay.calls.clear()
+    promote(store, a, "production", ADA)
+    promote(store, b, "production", ADA)
+    roll_back(store, "production", ADA)
+    reject(store, b, "staging", ADA)
+    withdraw(store, b, ADA)
+
+    statements = [one for one in json.loads(POLICY.read_text())["Statement"] if one["Sid"] in FOR_RELEASING]
+    granted = {(action, resource) for one in statements for action in one["Action"] for resource in one["Resource"]}
+    used = set()
+    for call in relay.calls:
+        arn = f"arn:aws:s3:::traintender/{call.key.partition('/')[2]}".rstrip("/")
+        fitting = {grant for grant in granted if grant[0] == permission(call) and fnmatchcase(arn, grant[1])}
+        assert fitting, call
+        used |= fitting
+    assert used == granted
+
+
+def test_a_move_whose_answer_was_lost_is_not_taken_for_another_writers(shop, s3, relay):
+    store, faults = shop.store(s3), ["unanswered"]
+    sha256 = shelve(store, "a")
+    with relay.meddling(lambda call: faults.pop() if faults and call.method == "PUT" else None):
+        move = promote(store, sha256, "production", ADA)
+    assert (faults, read_ledger(store).decisions, served(store)) == ([], [move], "a")
