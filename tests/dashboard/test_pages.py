@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from html.parser import HTMLParser
 
 import pytest
@@ -161,6 +162,13 @@ def test_every_validation_metric_can_be_shown(shop, open_context):
     shop.run("trainings")
     first, every = (Page(pipeline_page(open_context(), "trainings", [], query)) for query in ({}, {"all": "1"}))
     assert (len(first.plots), "All metrics" in first.text, len(every.plots)) == (13, True, 15)
+
+
+def test_the_first_page_shows_disks_to_those_who_may_see_trainings(fleet, open_context):
+    assert re.search(
+        r"Disks /\S* [\d.]+ .?B free of .* growth not known yet", Page(fleet_page(open_context(), {})).text
+    )
+    assert "Disks" not in Page(fleet_page(open_context(read=["evals"]), {})).text
 
 
 def test_a_role_sees_only_the_pipelines_of_its_dags(fleet, open_context):

@@ -160,10 +160,23 @@ def test_checkpoints_wait_for_their_evals_and_the_best_by_them_stays(shop):
     assert (going(shop), going(shop, later(days=2))) == ([100, 400], [100, 300, 400])
 
 
-def test_checkpoints_that_no_launch_has_dealt_with_stay(shop):
-    train(shop)
-    configure(shop, on_checkpoint={"command": ["true"]})
+@pytest.mark.slow
+def test_a_checkpoint_stays_until_its_launch_has_a_result(shop):
+    train(shop, steps=(100, 200))
+    evals = {"evals": {"lm": {"path": "evals/{run}/step_{step}.json"}}}
+    configure(shop, {"best": 0}, evals, on_checkpoint={"command": ["true"]})
+
+    def after_a_pass():
+        for pipeline in ("evals", "trainings", "launches"):
+            shop.run(pipeline)
+        return going(shop)
+
     assert going(shop) == []
+    assert after_a_pass() == [100]  # at first sight, only the newest is launched
+    train(shop, steps=(300,))
+    assert after_a_pass() == [100]
+    shop.put("evals/run/step_200.json", results(0.5))
+    assert after_a_pass() == [100, 200]
 
 
 def test_the_newest_of_a_reused_folder_stays_beside_the_highest(shop):

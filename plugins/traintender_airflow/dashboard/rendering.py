@@ -13,7 +13,7 @@ from markupsafe import Markup
 from traintender.core.findings import Finding
 from traintender.core.names import counted
 from traintender.domain.finding_kinds import details_of
-from traintender.domain.reports.disks import describe_size
+from traintender.domain.reports.disks import describe_growth, describe_size
 from traintender.fleet import PIPELINES
 from traintender.overview.history import title_of, topic_of
 from traintender.overview.runs import OF_A_TRAINING, RESULTS
@@ -66,6 +66,8 @@ _TEMPLATES.filters.update(figure=figure, counted=counted, span=_span, size=descr
 _TEMPLATES.globals.update(
     static=_static,
     details_of=details_of,
+    describe_size=describe_size,
+    describe_growth=describe_growth,
     link=_link,
     framed=framed,
     data_link=data_link,
