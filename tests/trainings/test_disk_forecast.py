@@ -1,3 +1,5 @@
+import random
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -46,6 +48,13 @@ def test_rotation_is_no_growth_and_no_shortage_even_while_a_save_is_written(peri
 def test_one_large_copy_and_a_regular_clean_up_are_no_growth():
     assert per_hour(every(5, 10, lambda at: (900 if at < 500 else 100) * GB)) == 0
     assert per_hour(every(5, 47, lambda at: (400 - at % 360) * GB)) == 0
+
+
+@pytest.mark.parametrize("hours", [2, 7, 13, 40])
+def test_other_peoples_passing_files_are_no_growth_and_hide_none(hours):
+    noise = random.Random(hours)
+    assert per_hour(every(5, hours, lambda at: noise.gauss(300, 20) * GB)) == 0
+    assert per_hour(every(5, hours, lambda at: noise.gauss(9000 - 2 * at, 5) * GB)) == pytest.approx(120, rel=0.1)
 
 
 def test_a_sudden_runaway_shows_within_the_hour():

@@ -39,14 +39,14 @@ def growth_per_second(readings: Sequence[Reading], demand: Demand) -> float | No
     """How fast the disk fills, or None while the readings are too few to tell.
 
     It goes by the lowest free space so far, which rotation and regular clean-ups leave level. A window counts if that
-    fell in both of its halves, which one large copy does not do, and by more than one save of each run.
+    fell in both of its halves, which one large copy does not do, and by more than saves and others' files come and go.
     """
     times, lows = [at for at, _ in readings], list(accumulate((free for _, free in readings), min))
     now, rate = times[-1], 0.0
     for window in _WINDOWS:
         first = max(bisect_right(times, now - window) - 1, 0)
         span, fall = now - times[first], lows[first] - lows[-1]
-        if len(times) - first < 3 or fall <= 1.05 * demand.total:
+        if len(times) - first < 3 or fall <= max(1.05 * demand.total, 1.5 * _largest_rebound(readings[first:])):
             continue
         if span < HOUR and fall * _WARN_AHEAD / HOUR < lows[-1]:  # too little to carry minutes over to a day
             continue
@@ -72,9 +72,15 @@ def severity_of(
 def still_holds(alarm: DiskAlarm, reading: Reading, size: int, demand: Demand) -> bool:
     """Whether a finding stays as it is although its cause is gone. It ends at once only if clear room was made."""
     (then, free_then), (now, free) = alarm.reading, reading
-    has_room = free > 1.1 * free_then and free >= 2 * max(demand.largest, _next_to_nothing(size))
+    has_room = free > 1.1 * free_then and free >= max(2 * demand.largest, size / 10)
     is_moot = alarm.severity == "critical" and not demand.largest
     return now - then < _CALM and not has_room and not is_moot
+
+
+def _largest_rebound(readings: Sequence[Reading]) -> int:
+    """The most room that has come back."""
+    frees = [free for _, free in readings]
+    return max(free - low for free, low in zip(frees, accumulate(frees, min), strict=True))
 
 
 def _free_between_saves(readings: Sequence[Reading], demand: Demand) -> int:

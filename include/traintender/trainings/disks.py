@@ -142,7 +142,7 @@ def _judge(
     reading, demand = (now.timestamp(), free), found.demand
     readings, alarm = with_reading(earlier.readings if earlier else (), reading), earlier.alarm if earlier else None
     holds = alarm is not None and still_holds(alarm, reading, size, demand)
-    if alarm and alarm.severity == "critical" and not holds and free > max(alarm.reading[1], demand.largest):
+    if alarm and alarm.severity == "critical" and not holds and free > 2 * max(alarm.reading[1], demand.largest):
         readings = [reading]  # growth would otherwise show only once the disk is that full again
     growth = growth_per_second(readings, demand)
     holders = sorted((holder for holder, _ in found.uses), key=lambda one: -one.size)
