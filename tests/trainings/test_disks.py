@@ -127,7 +127,7 @@ def test_the_disk_is_the_one_that_a_link_takes_the_checkpoints_to(shop, disk):
 def test_damaged_readings_count_as_absent(shop):
     shop.configure(trainings={"a": {"path": "in"}})
     save(shop, "in/run", 100)
-    shop.put("out/summaries/disks.json", "{")
+    shop.put("out/alerts/disks.json", "{")
     shop.run("trainings")
     (disk,) = read_disks(shop.fleet.output)
     assert (disk.sources, disk.growth_per_hour, disk.holders[0].run) == (["a"], None, "run")

@@ -66,7 +66,6 @@ _TEMPLATES.filters.update(figure=figure, counted=counted, span=_span, size=descr
 _TEMPLATES.globals.update(
     static=_static,
     details_of=details_of,
-    describe_size=describe_size,
     describe_growth=describe_growth,
     link=_link,
     framed=framed,

@@ -7,9 +7,8 @@ from pydantic import AwareDatetime, Field
 from traintender.core.documents import CompactRecord, Record
 from traintender.core.records import load_derived
 from traintender.core.storage.store import Store
-from traintender.core.summaries import SUMMARIES
 
-DISKS = f"{SUMMARIES}/disks.json"  # in the output location
+DISKS = "alerts/disks.json"  # in the output location
 
 Reading = tuple[float, int]  # a time in seconds since 1970, and the bytes that were free then
 DiskSeverity = Literal["critical", "warning"]
