@@ -174,7 +174,7 @@ class PublishFinding(FindingKind):
     PUBLISHED_INCOMPLETE = KindDetails(
         "Published incomplete",
         "warning",
-        "Delete the version's manifest, and it is published afresh with the late file.",
+        "Delete the version's manifest, and it is published afresh with the file that it lacks.",
     )
     PUBLISHED_MISSING = KindDetails(
         "Published missing",
