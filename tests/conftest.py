@@ -44,6 +44,12 @@ def pytest_configure(config):
         os.environ.update({name: os.path.join(_CACHES.name, name.lower()) for name in _CACHE_VARIABLES})
 
 
+def pytest_collection_modifyitems(items):
+    """The files that start an Airflow come first, so that no worker is left with one when the other is done."""
+    long_files = {item.path for item in items if item.get_closest_marker("e2e")}
+    items.sort(key=lambda item: item.path not in long_files)
+
+
 def pytest_unconfigure():
     _AIRFLOW_HOME.cleanup()
     _CACHES.cleanup()
