@@ -85,8 +85,7 @@ class PromoteModelsOperator(PromotionOperator):
                 yield from claim_moves(fleet.output, destination_of(source), context["run_id"])
 
         moves = list(dict.fromkeys(self.for_each_source(fleet, context, work)))
-        if _is_review_behind(fleet):
-            review(fleet.section(self.pipeline))  # for the history, and so that `approval_waiting` closes
+        _review_decisions(fleet)
         return moves
 
 
@@ -118,15 +117,22 @@ def claim_moves(output: Store, destination: Store, run_id: str) -> Iterator[str]
             )
 
 
-def _is_review_behind(fleet: Fleet) -> bool:
-    """Whether a decision was made after the last review of `publish`."""
+def _review_decisions(fleet: Fleet) -> None:
+    """Review `publish` if a decision was made since its last review, for the history and for `approval_waiting`.
+
+    It is repeated if another is made meanwhile, since this review may then have overwritten a fresher one.
+    """
     section, noted = fleet.section("publish"), read_published(fleet.output, fleet.file.publish)
-    for name in section.sources:
-        with suppress(OSError):  # the task's finding tells of it
-            length = ledger_length(destination_of(section.source(name)))
-            if length != (noted[name].decisions if name in noted else 0):
-                return True
-    return False
+    reviewed = {name: published.decisions for name, published in noted.items()}
+    while True:
+        lengths = {}
+        for name in section.sources:
+            with suppress(OSError):  # the task's finding tells of it
+                lengths[name] = ledger_length(destination_of(section.source(name)))
+        if all(length == reviewed.get(name, 0) for name, length in lengths.items()):
+            return
+        review(section)
+        reviewed |= lengths
 
 
 class AnnounceMoveOperator(BaseOperator):

@@ -265,5 +265,5 @@ def test_one_model_is_approved_another_rejected_and_the_alias_rolled_back(airflo
         (2, "traintender.aliases", "promote", "good"),
         (4, "traintender.aliases", "rollback", "incumbent"),
     ]
-    findings = report(bucket, "summaries/publish.json")["findings"]
-    assert (findings, [name for name in bucket.at("out/alerts/dags").index() if "promote" in name]) == ([], [])
+    airflow.wait(lambda: not report(bucket, "summaries/publish.json")["findings"], "`approval_waiting` to close")
+    assert [name for name in bucket.at("out/alerts/dags").index() if "promote" in name] == []
