@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from datetime import timedelta
 from functools import cached_property
 from typing import Any
@@ -10,9 +11,9 @@ from typing import Any
 from airflow.providers.standard.operators.hitl import ApprovalOperator
 from airflow.sdk import Context, Param
 from airflow.sdk.definitions.param import ParamsDict
-from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
+from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException, TaskAwaitingInput
 
-from traintender.core.errors import BadInputError
+from traintender.core.errors import BadInputError, UsageError
 from traintender.core.jobs import Source
 from traintender.core.names import printable
 from traintender.core.storage.store import Store
@@ -87,16 +88,18 @@ class ApproveModelOperator(ApprovalOperator):
         return printable(f"{self._asked.alias}: {self._asked.version.label}")[:200]
 
     def execute(self, context: Context) -> None:
-        fleet, asked = current_fleet(), self._asked
-        if not still_stands(self._source(fleet), asked):
-            raise self._overtaken(fleet, "Another decision, or a change of the fleet file, has overtaken this request.")
+        self._require_standing()
+        asked = self._asked
         self.subject = printable(f"Promote {asked.version.label} to {asked.alias}?")
         self.body = comparison(asked)
         super().execute(context)
 
     def execute_complete(self, context: Context, event: dict[str, Any]) -> Any:
         if event.get("error_type") == "timeout":  # Airflow has no other way to close a request that is out of date
-            return self.execute(context)
+            with suppress(OSError, UsageError):  # what cannot be read now is looked at again next time
+                self._require_standing()
+            # Asking anew would erase an answer that came just now.
+            raise TaskAwaitingInput(method_name="execute_complete", timeout=_LOOK_AGAIN)
         answer = super().execute_complete(context, event)
         fleet, asked = current_fleet(), self._asked
         is_approved, destination = answer["chosen_options"] == [self.APPROVE], destination_of(self._source(fleet))
@@ -116,6 +119,11 @@ class ApproveModelOperator(ApprovalOperator):
             fleet.output.delete(_claim_path(asked))
         record_outcome(fleet.output, context, None)
         return None
+
+    def _require_standing(self) -> None:
+        fleet = current_fleet()
+        if not still_stands(self._source(fleet), self._asked):
+            raise self._overtaken(fleet, "Another decision, or a change of the fleet file, has overtaken this request.")
 
     def _source(self, fleet: Fleet) -> Source[TrainingSettings]:
         """The proposal's source, if the fleet file still has it promote to the same alias of the same destination."""

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from types import SimpleNamespace
 
 import pytest
-from airflow.sdk.exceptions import AirflowSkipException
+from airflow.sdk.exceptions import AirflowSkipException, TaskAwaitingInput
 
 from tests.registry.shelf import ADA, served, shelve
 from traintender.publish.moves import promote
@@ -49,12 +49,15 @@ def test_a_proposal_is_asked_by_one_open_run_and_again_once_that_is_lost(store):
     assert run(FindApprovalsOperator, "third") == [asked]
 
 
-def test_a_request_that_was_overtaken_closes_when_it_is_looked_at_again(store):
+def test_a_request_goes_on_waiting_until_it_is_found_overtaken(store):
     shelve(store, "a", loss=1.0)
     (asked,) = run(FindApprovalsOperator, "first")
+    task = ApproveModelOperator(task_id="approve", proposal=asked)
+    with pytest.raises(TaskAwaitingInput):
+        task.execute_complete({}, {"error_type": "timeout"})
     promote(store, shelve(store, "b", loss=2.0), "production", ADA)
     with pytest.raises(AirflowSkipException, match="overtaken"):
-        ApproveModelOperator(task_id="approve", proposal=asked).execute_complete({}, {"error_type": "timeout"})
+        task.execute_complete({}, {"error_type": "timeout"})
 
 
 def test_each_move_is_announced_by_one_run_and_a_broken_source_stops_no_other(shop, store):
