@@ -79,7 +79,8 @@ def test_a_typo_in_the_form_is_named_pages_nobody_and_hides_no_failure(shop, mon
         return finding
 
     typo = after_a_run(sources=["lmm"])
-    assert (typo.severity, typo.message.endswith("no source is named `lmm`; did you mean `lm`?")) == ("info", True)
+    assert typo.severity == "info"
+    assert typo.message.endswith("no source is named `lmm`; did you mean `lm`?")
     failure = after_a_run(sources=["lm"])
     assert (failure.severity, after_a_run(runs=["none"])) == ("warning", failure)
 
@@ -108,4 +109,5 @@ def test_batches_are_bounded_and_a_job_that_killed_a_worker_is_alone(shop):
     pending = scan_section(section).to_do(heed_back_off=True)
     assert batches(pending, 2) == [["lm/a", "lm/c"], ["lm/d"], ["lm/b"]]
     many = batches(pending * 2000, 2)
-    assert (len(many) <= 1024, sum(map(len, many))) == (True, 8000)
+    assert len(many) <= 1024
+    assert sum(map(len, many)) == 8000

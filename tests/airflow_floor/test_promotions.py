@@ -37,7 +37,8 @@ def run(operator, run_id, open_runs=()):
 
 def test_the_dag_lets_runs_overlap_and_reports_every_failure():
     dag = runpy.run_path(str(dags_folder() / "promote_models.py"))["dag"]
-    assert (dag.max_active_runs > 100, "What to do" in dag.doc_md) == (True, True)
+    assert dag.max_active_runs > 100
+    assert "What to do" in dag.doc_md
     assert [task.on_failure_callback for task in dag.tasks] == [[report_failure]] * 4
 
 
@@ -77,4 +78,6 @@ def test_the_watcher_sees_a_new_version_and_a_decision(store):
     sha256 = shelve(store, "a", loss=1.0)
     states += [registry_states()[0], registry_states()[0]]
     promote(store, sha256, "production", ADA)
-    assert (states[0], states[1] == states[2], len(states[2] | registry_states()[0])) == (set(), True, 2)
+    assert states[0] == set()
+    assert states[1] == states[2]
+    assert len(states[2] | registry_states()[0]) == 2

@@ -76,7 +76,8 @@ def test_a_bad_url_is_a_finding_before_it_is_needed_and_stops_nothing(shop, hook
         monkeypatch.setenv("HOOK", value)
     tell(shop, 1)
     (finding,) = shop.fleet.status(later()).findings
-    assert (finding.kind, cause in finding.message) == ("route_failing", True)
+    assert finding.kind == "route_failing"
+    assert cause in finding.message
     assert TOKEN not in finding.message + caplog.text
     monkeypatch.setenv("HOOK", hook.url())
     tell(shop, 2)
@@ -132,7 +133,9 @@ def test_a_job_that_fails_resolves_nothing_that_it_found_before(shop, hook):
     tell(shop, 60)
     shop.put(f"seg/fcn/{LOG}", "{\n{\n")
     tell(shop, 61)
-    assert ("job_failed" in shop.kinds, "stalled" in shop.kinds, len(hook.received)) == (True, False, 1)
+    assert "job_failed" in shop.kinds
+    assert "stalled" not in shop.kinds
+    assert len(hook.received) == 1
     finish(shop, "seg/fcn")
     tell(shop, 62)
     assert hook.titles()[1:] == ["[resolved] Stalled: trainings/seg/fcn"]
@@ -168,7 +171,9 @@ def test_names_stay_text_in_slack(shop, hook, monkeypatch):
     assert tell(shop) == {}
     (message,) = hook.received
     text = message["attachments"][0]["text"]
-    assert ("&lt;!channel&gt; [critical] x" in text, len(text.splitlines()), message["mrkdwn"]) == (True, 3, False)
+    assert "&lt;!channel&gt; [critical] x" in text
+    assert len(text.splitlines()) == 3
+    assert message["mrkdwn"] is False
 
 
 def test_pagerduty_gets_one_incident_for_a_burst_which_resolves_with_its_last_finding(shop, hook, monkeypatch):

@@ -82,7 +82,8 @@ def test_an_incident_closes_with_its_own_findings_and_no_others(hook, url, key, 
     state = tell(url, state, stall("b", "warning"))
     assert open_runs() == ["b"]
     state = tell(url, state, stall("b"))
-    assert (open_runs(), "Worsened from warning" in json.dumps(hook.received[-2])) == (["b"], True)
+    assert open_runs() == ["b"]
+    assert "Worsened from warning" in json.dumps(hook.received[-2])
     tell(url, state)
     assert (open_runs(), len(hook.received)) == ([], 6)
     deliver_test("pager", Route(url=url), LINKS)
@@ -110,7 +111,9 @@ def test_pagerduty_gets_every_finding_of_a_digest_with_its_link(hook):
     tell("pagerduty://integration@key", RouteState(), *findings)
     (request,) = hook.received
     summary, link = request["payload"]["summary"], request["links"][0]["href"]
-    assert (len(summary) <= 1024, summary.count("Stalled"), summary.endswith(f"\n{link}")) == (True, 20, True)
+    assert len(summary) <= 1024
+    assert summary.count("Stalled") == 20
+    assert summary.endswith(f"\n{link}")
     assert all(LINKS.finding(one.id) in request["payload"]["custom_details"]["message"] for one in findings)
 
 
@@ -129,10 +132,8 @@ def test_a_message_fits_its_service_accounts_for_every_finding_and_ends_in_its_l
     (request,) = hook.received
     text = request[field].replace("\\", "")
     counted = sum(map(int, re.findall(r"and (\d+) more", text)))
-    assert (
-        len(request[field]) <= limit,
-        len(set(re.findall(r"long_(\d+)", request.get("summary", "") + text))) + counted,
-    ) == (True, count)
+    assert len(request[field]) <= limit
+    assert len(set(re.findall(r"long_(\d+)", request.get("summary", "") + text))) + counted == count
     assert text.split()[-1] in [LINKS.page("history"), *(LINKS.finding(one.id) for one in findings)]
 
 
@@ -141,7 +142,8 @@ def test_a_very_short_message_keeps_its_link_whole_or_not_at_all(hook, monkeypat
     monkeypatch.setattr("apprise.plugins.discord.NotifyDiscord.body_maxlen", limit)
     tell(DISCORD, RouteState(), stall("a"))
     text = hook.received[0]["content"]
-    assert (len(text) <= limit, text.startswith("[critical] Stalled: trainings/seg/a")) == (True, True)
+    assert len(text) <= limit
+    assert text.startswith("[critical] Stalled: trainings/seg/a")
     assert (text.endswith(LINKS.finding(stall("a").id)), "http" in text) == (has_link, has_link)
 
 
@@ -149,7 +151,8 @@ def test_a_very_short_message_keeps_its_link_whole_or_not_at_all(hook, monkeypat
 def test_a_name_calls_nobody_in_a_chat(hook, url):
     tell(url, RouteState(), stall("@everyone <@&123> @here"))
     text = json.dumps(hook.received, ensure_ascii=False)
-    assert ("everyone" in text, re.search(r"@[\w&\\]|mentions", text)) == (True, None)
+    assert "everyone" in text
+    assert re.search(r"@[\w&\\]|mentions", text) is None
 
 
 def test_a_webhook_gets_names_as_they_are(hook):

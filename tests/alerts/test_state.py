@@ -42,7 +42,9 @@ def test_a_route_hears_open_and_resolved_in_turn_and_ends_up_knowing_the_truth(p
     believed, incidents, openings = set(), set(), 0
     for notice in heard:
         opened, resolved = ({one.run for one in group} for group in (notice.opened, notice.resolved))
-        assert (bool(opened | resolved), opened & believed, resolved - believed) == (True, set(), set())
+        assert opened | resolved
+        assert opened & believed == set()
+        assert resolved - believed == set()
         assert set(notice.ends) <= incidents
         believed = (believed - resolved) | opened
         incidents = (incidents - set(notice.ends)) | ({notice.incident} if opened else set())

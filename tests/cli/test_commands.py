@@ -107,7 +107,8 @@ def test_evals_aggregates_one_experiment_and_can_be_run_again(call, shop):
     shop.store().delete("results/160m_19500.json")
     shop.put("results/160m_9.json", "{")
     status, text = call(*command, "--batch-size", "10", "--sequence_length", "3", "--rampup-batch-size", "none")
-    assert (status, "left out 160m_9.json: not valid JSON" in text) == (1, True)
+    assert status == 1
+    assert "left out 160m_9.json: not valid JSON" in text
     assert "such as 160m-deduped_4.json" in text
     (kept,) = (shop.root / "results").glob("*.bak")
     assert json.loads(kept.read_text())["checkpoints"] == [2, 19500]
@@ -135,7 +136,8 @@ def test_many_jobs_run_side_by_side_and_a_workers_death_loses_none(call, shop):
     assert "evals/lm/r07: a worker process died" in ended.stdout
     assert call("run")[0] == 0
     status, text = call("run", "--force")
-    assert (status, "Jobs: 22 done." in text) == (0, True)
+    assert status == 0
+    assert "Jobs: 22 done." in text
     for run in range(20):
         assert f"evals/lm/r{run:02}: 1 checkpoint up to step {run}," in text
 

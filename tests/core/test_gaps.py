@@ -39,7 +39,8 @@ def test_an_unmounted_disk_shrinks_no_curve(evals, capsys, link, target):
     assert not run_pending(evals.fleet, ["evals"], Request())
     printed = capsys.readouterr().out
     assert f"in/a/{link}: it is a link to {evals.root / target}, which cannot be reached" in printed
-    assert ("Jobs: 1 done, 1 blocked." in printed, steps(evals)) == (True, [1, 2])
+    assert "Jobs: 1 done, 1 blocked." in printed
+    assert steps(evals) == [1, 2]
     (evals.root / "away").rename(evals.root / "disk")
     evals.run("evals")
     assert (steps(evals), evals.kinds) == ([1, 2, 3], [])

@@ -50,7 +50,8 @@ def test_a_change_knows_who_asked_for_it(shop, post):
 )
 def test_a_refused_change_says_why_and_stores_nothing(shop, post, dag, reason, headers, status, answer):
     response = post(f"/{dag}", data={"reason": reason}, headers=headers)
-    assert (response.status_code, answer in response.json()["detail"]) == (status, True)
+    assert response.status_code == status
+    assert answer in response.json()["detail"]
     assert shop.fleet.output.stat("note") is None
 
 

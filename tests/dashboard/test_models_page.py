@@ -61,4 +61,5 @@ def test_a_viewer_sees_the_aliases_and_can_move_nothing(tab, store):
     for action in ("promote", "rollback", "withdraw"):
         address = f"{tab.address}/traintender/models/{action}"
         answer = tab.page.request.post(address, form=form, headers={"X-Traintender-Change": "1"})
-        assert (answer.status, "may not trigger the DAG promote_models" in answer.text()) == (403, True)
+        assert answer.status == 403
+        assert "may not trigger the DAG promote_models" in answer.text()

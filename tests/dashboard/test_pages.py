@@ -75,11 +75,9 @@ def test_the_first_page_is_worst_first_and_can_be_filtered(fleet, open_context):
     positions = [text.index(part) for part in phrases]
     assert positions == sorted(positions)
     narrowed = Page(fleet_page(open_context(), {"q": "STEADY json"})).text
-    assert ("Unreadable file" in narrowed, "critical Stalled" in narrowed, "50 of 200" in narrowed) == (
-        True,
-        False,
-        False,
-    )
+    assert "Unreadable file" in narrowed
+    assert "critical Stalled" not in narrowed
+    assert "50 of 200" not in narrowed
     assert "Unreadable file" not in Page(fleet_page(open_context(), {"severity": "critical"})).text
     assert "50 of 200" not in Page(fleet_page(open_context(), {"state": "finished"})).text
 
@@ -106,7 +104,8 @@ def test_a_silenced_finding_comes_last_with_its_reason_and_does_not_count(fleet,
     silence = "alerts: {silences: [{kinds: [stalled], reason: node swap, until: 2999-01-01}]}"
     fleet.fleet_file.write_text(fleet.fleet_file.read_text() + silence)
     text = Page(fleet_page(open_context(), {})).text
-    assert ("1 critical" in text, "Until 2999-01-01 00:00 UTC: node swap" in text) == (True, True)
+    assert "1 critical" in text
+    assert "Until 2999-01-01 00:00 UTC: node swap" in text
     assert text.index("silenced Stalled") > text.index("warning Unreadable file")
 
 
@@ -137,7 +136,9 @@ def test_a_large_suite_of_tasks_comes_last_and_is_cut_until_all_are_asked_for(sh
     shop.put("in/r_1.json", {"results": {task: {"acc": 0.5} for task in ("piqa", *(f"mmlu_{n}" for n in range(30)))}})
     shop.run("evals")
     first, every = (Page(pipeline_page(open_context(), "evals", [], query)) for query in ({}, {"all": "1"}))
-    assert (len(first.plots), len(every.plots), "piqa mmlu_0" in first.text) == (24, 31, True)
+    assert len(first.plots) == 24
+    assert len(every.plots) == 31
+    assert "piqa mmlu_0" in first.text
 
 
 def test_losses_and_benchmarks_are_drawn_from_their_reports(fleet, open_context):
@@ -161,7 +162,9 @@ def test_every_validation_metric_can_be_shown(shop, open_context):
     shop.put(f"seg/a/{LOG}", samples.lines(samples.header(), samples.train(100), validation))
     shop.run("trainings")
     first, every = (Page(pipeline_page(open_context(), "trainings", [], query)) for query in ({}, {"all": "1"}))
-    assert (len(first.plots), "All metrics" in first.text, len(every.plots)) == (13, True, 15)
+    assert len(first.plots) == 13
+    assert "All metrics" in first.text
+    assert len(every.plots) == 15
 
 
 def test_the_first_page_shows_disks_to_those_who_may_see_trainings(fleet, open_context):
@@ -174,14 +177,17 @@ def test_the_first_page_shows_disks_to_those_who_may_see_trainings(fleet, open_c
 def test_a_role_sees_only_the_pipelines_of_its_dags(fleet, open_context):
     context = open_context(read=["trainings"], trigger=[])
     for text in (fleet_page(context, {}), files_page(context, {"q": "json"}), metrics_text(context).decode()):
-        assert ("steady" in text, "done" in text) == (False, True)
+        assert "steady" not in text
+        assert "done" in text
     assert Page(pipeline_page(context, "trainings", [], {})).buttons == []
 
 
 def test_the_files_page_shows_what_is_held_up_and_finds_any_file(fleet, open_context):
     fleet.put("evals/steady/s_3.txt", "")
     held = Page(files_page(open_context(), {})).text
-    assert ("s_2.json" in held, "Unreadable not valid JSON" in held, "s_1.json" in held) == (True, True, False)
+    assert "s_2.json" in held
+    assert "Unreadable not valid JSON" in held
+    assert "s_1.json" not in held
     (fleet.root / "link").symlink_to(fleet.root / "evals")
     for text in ("S_3", f"{fleet.root}/link/steady/s_3.txt", "/steady/s_3"):
         assert "Not matched it is not among the eval results" in Page(files_page(open_context(), {"q": text})).text
@@ -195,14 +201,16 @@ def test_a_damaged_report_spoils_no_other(fleet, open_context, damage):
         damage = json.dumps(json.loads(report.read_text()) | damage)
     report.write_text(damage) if damage else report.unlink()
     page = Page(pipeline_page(open_context(), "evals", [], {}))
-    assert ("about to be made again" in page.text, len(page.plots[0]["data"])) == (True, 3)
+    assert "about to be made again" in page.text
+    assert len(page.plots[0]["data"]) == 3
 
 
 def test_a_report_that_is_a_link_is_not_followed(fleet, open_context):
     report = fleet.root / "out/evals/lm/steady/steady_agg.json"
     report.symlink_to(report.rename(fleet.root / "elsewhere.json"))
     page = Page(pipeline_page(open_context(), "evals", [], {}))
-    assert ("Its outputs are gone" in page.text, len(page.plots[0]["data"])) == (True, 3)
+    assert "Its outputs are gone" in page.text
+    assert len(page.plots[0]["data"]) == 3
 
 
 def test_an_empty_fleet_says_what_to_do(open_context):
@@ -243,7 +251,8 @@ def test_metrics_give_findings_progress_pending_work_and_heartbeat_ages(fleet, o
     assert found["findings", "false", "trainings", "warning"] == 0
     assert found["training_progress_ratio", HOSTILE, "seg"] == 0.25
     assert (found["jobs", "evals", "pending"], found["jobs", "current", "evals"]) == (1, 2)
-    assert (found["heartbeat_age_seconds", "evals"] >= 600, found["watcher_up", "evals"]) == (True, 0)
+    assert found["heartbeat_age_seconds", "evals"] >= 600
+    assert found["watcher_up", "evals"] == 0
 
 
 @pytest.mark.parametrize(

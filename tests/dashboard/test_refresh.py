@@ -38,7 +38,9 @@ def test_new_data_keeps_zoom_hidden_series_focus_and_typed_text(tab, shop, any_o
     evaluate(shop, ["b", "c"], [4])
     tab.refresh()
     drawn = series(chart)
-    assert (drawn["b"]["visible"], drawn["c"]["visible"], len(drawn["c"]["y"])) == (False, True, 4)
+    assert drawn["b"]["visible"] is False
+    assert drawn["c"]["visible"] is True
+    assert len(drawn["c"]["y"]) == 4
     assert x_range(chart) == zoomed
     expect(tasks).to_be_focused()
     assert tasks.evaluate("input => [input.value, input.selectionStart]") == ["pi", 1]
@@ -56,7 +58,8 @@ def test_ticking_runs_keeps_the_search_the_page_and_the_colours_of_the_others(ta
         expect(chart.locator(".legendtext")).to_have_text(shown)
         assert series(chart)["run06"]["colour"] == colour
     colours = {name: one["colour"] for name, one in series(chart).items()}
-    assert (len(set(colours.values())), page.evaluate("window.isSamePage")) == (3, True)
+    assert len(set(colours.values())) == 3
+    assert page.evaluate("window.isSamePage") is True
     expect(page.locator("#picker li:visible")).to_have_count(10)
     page = tab.reload()
     assert {name: one["colour"] for name, one in series(tab.chart()).items()} == colours

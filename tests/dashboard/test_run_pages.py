@@ -59,7 +59,8 @@ def test_from_an_alerts_link_to_the_cause_and_a_silence(tab, shop, any_output):
     ranges = chart.evaluate(
         "box => box._fullLayout._subplots.xaxis.map((id) => box._fullLayout['xaxis' + id.slice(1)].range)"
     )
-    assert (len(ranges) > 4, ranges) == (True, [zoomed] * len(ranges))
+    assert len(ranges) > 4
+    assert ranges == [zoomed] * len(ranges)
 
     page.get_by_role("link", name="History").click()
     expect(page.locator(".event", has_text="silence set")).to_contain_text(HOSTILE)

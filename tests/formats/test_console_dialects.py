@@ -103,13 +103,16 @@ def test_megatrons_nan_is_a_loss_also_where_it_is_not_printed():
 )
 def test_megatron_that_exits_on_purpose_is_interrupted(why, kind):
     told = told_by(MEGATRON_START + megatron_step(2) + f"[exiting program {why}] datetime: 2026-03-01 10:00:09\n")
-    assert (told.has_ended, told.cause.kind, told.failed.is_certain) == (False, kind, True)
+    assert not told.has_ended
+    assert told.cause.kind == kind
+    assert told.failed.is_certain
 
 
 @pytest.mark.parametrize("closing", ["after training is done", "exiting program at iteration 100"])
 def test_megatron_ends_at_its_length(closing):
     told = told_by(MEGATRON_START + megatron_step(100) + f"[{closing}] datetime: 2026-03-01 10:02:00\n")
-    assert (told.has_ended, told.failed) == (True, None)
+    assert told.has_ended
+    assert told.failed is None
 
 
 def test_torchtitan_gives_its_series_and_its_end():

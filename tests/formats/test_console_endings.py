@@ -59,7 +59,9 @@ def torchrun(exit_code, rank=3, quoted="To enable traceback see: the manual"):
 )
 def test_an_uncaught_error_is_the_cause(error, kind):
     failed = told_by(NOISE + traceback(error, "[rank4]: ") + "Done.\n").failed
-    assert (failed.cause.kind, failed.cause.message, failed.is_certain) == (kind, error, True)
+    assert failed.cause.kind == kind
+    assert failed.cause.message == error
+    assert failed.is_certain
     assert (failed.cause.line, failed.cause.rank) == (7, 4)
 
 
@@ -150,7 +152,8 @@ FIRST_CAUSES = {
 @pytest.mark.parametrize("before", ["", MEGATRON_START + megatron_step(1)], ids=["alone", "after steps"])
 def test_the_first_cause_is_named_and_not_its_echoes(before, log, kind, quoted):
     failed = told_by(before + log).failed
-    assert (failed.cause.kind, failed.is_certain) == (kind, True)
+    assert failed.cause.kind == kind
+    assert failed.is_certain
     assert quoted in failed.cause.message
 
 
@@ -215,7 +218,8 @@ def test_harmless_lines_say_nothing(log):
 )
 def test_an_error_that_may_have_been_survived_is_not_certain(log):
     failed = told_by(log).failed
-    assert (failed.cause.message, failed.is_certain) == ("ValueError: x", False)
+    assert failed.cause.message == "ValueError: x"
+    assert not failed.is_certain
     assert told_by(log + slurm("TIME LIMIT")).cause.kind == "time_limit"
 
 

@@ -67,7 +67,8 @@ def test_the_recipe_for_nanogpt():
     )
     assert (told.steps, told.losses[0], told.validations) == ([0, 10], 4.25, {0: {"val_loss": 4.3}})
     assert math.isnan(told.losses[10])
-    assert (told.plan.length, CountsFromZero in told.marks) == (5000, True)
+    assert told.plan.length == 5000
+    assert CountsFromZero in told.marks
 
 
 def test_the_recipe_for_modded_nanogpt():
@@ -77,7 +78,8 @@ def test_the_recipe_for_modded_nanogpt():
         **recipe("nanogpt"),
     )
     assert (told.steps, told.losses, told.validations) == ([1, 2], {1: 10.5}, {0: {"val_loss": 10.8}})
-    assert (told.plan.length, CountsFromZero in told.marks) == (20, False)
+    assert told.plan.length == 20
+    assert CountsFromZero not in told.marks
 
 
 def test_the_recipes_for_llmc():

@@ -31,7 +31,8 @@ def test_the_trainers_dicts_take_the_step_of_the_bar_that_is_drawn_after_them():
     assert (told.steps, told.losses, told.plan.length) == ([3, 6, 10], {3: 3.0, 6: 2.5}, 10)
     assert (told.series["learning_rate"][3], told.series["grad_norm"][3]) == (5e-05, 0.5)
     assert told.validations == {6: {"eval_loss": 2.75}}
-    assert (told.has_ended, told.marks[Runtime].seconds) == (True, 12.5)
+    assert told.has_ended
+    assert told.marks[Runtime].seconds == 12.5
 
 
 def test_buffered_dicts_take_the_steps_at_which_the_bar_was_wiped():
@@ -84,7 +85,9 @@ def test_a_bar_that_starts_again_is_a_new_launch():
 
 def test_a_crash_in_the_final_save_comes_with_the_end():
     told = told_by(bars(range(11)) + CLOSING + traceback("OSError: [Errno 122] Disk quota exceeded"))
-    assert (told.steps, told.has_ended, told.cause.kind) == ([10], True, "disk_full")
+    assert told.steps == [10]
+    assert told.has_ended
+    assert told.cause.kind == "disk_full"
 
 
 def test_mmengine_by_iterations():
@@ -116,7 +119,8 @@ def test_mmengine_by_iterations():
 def test_openmmlab_by_epochs_counts_steps_as_its_json_does(start, line, steps):
     told = told_by(start + line.format(1) + line.format(2))
     assert (told.epochs, told.steps, told.losses[50], told.times[1] - told.times[0]) == ([1, 2], steps, 1.5, 1)
-    assert (told.plan, CountsEpochs in told.marks) == (Plan(unit="epoch", length=12), True)
+    assert told.plan == Plan(unit="epoch", length=12)
+    assert CountsEpochs in told.marks
 
 
 def test_mmengines_own_text_log_belongs_to_the_folder_above_its_launchs():
@@ -134,7 +138,9 @@ def test_mmengines_own_text_log_belongs_to_the_folder_above_its_launchs():
 )
 def test_lightning_says_that_it_ended(line, plan):
     told = told_by(f"GPU available: True (cuda), used: True\n{line}\nGPU available: True (cuda), used: True\n")
-    assert (told.has_ended, told.plan, told.steps) == (True, plan, [])
+    assert told.has_ended
+    assert told.plan == plan
+    assert told.steps == []
 
 
 def test_lightning_trains_on_past_an_error_and_past_a_stop_that_comes_too_early():

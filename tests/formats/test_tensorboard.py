@@ -146,7 +146,8 @@ def test_megatron():
     read = Read(event_file(*map(text, arguments, arguments.values()), iteration(1), iteration(2), validations))
     assert (read.series(), read.validations, read.planned) == ([(1, 1), (2, 2)], [(2, {"lm loss validation": 3})], 10)
     assert read.all(entries.Dialect | entries.Accelerators) == [entries.Dialect("megatron"), entries.Accelerators(16)]
-    assert (read.stated["fp16"], "wandb_api_key" in read.stated) == (True, False)
+    assert read.stated["fp16"] is True
+    assert "wandb_api_key" not in read.stated
 
 
 def test_the_placeholders_of_torchtitans_pipeline_ranks_are_no_losses():

@@ -65,7 +65,9 @@ def test_one_epoch_has_no_later_epochs_and_a_low_run_fails_its_setup(shop):
     low, high = (dlio_run(au=[au], speeds=[5], seconds=[3]) for au in (89, 99))
     (setup,) = setups(shop, {"a": low, "b": high})
     assert [value for key, value in setup.items() if key.startswith("later")] == [None] * 6
-    assert (setup["au_percent"], setup["passed"], shop.kinds) == (94, False, ["au_below_threshold"])
+    assert setup["au_percent"] == 94
+    assert setup["passed"] is False
+    assert shop.kinds == ["au_below_threshold"]
 
 
 def test_newer_versions_write_a_file_for_each_rank(shop):

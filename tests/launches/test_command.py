@@ -69,7 +69,8 @@ def test_the_end_of_the_output_is_kept_and_masked(tmp_path, monkeypatch):
 @pytest.mark.slow
 def test_a_timeout_ends_the_command_with_its_children(tmp_path):
     ended = ending(tmp_path, "sleep 60 & echo $!; wait", timeout="1s")
-    assert (ended.exit_status, "`timeout` of 1 s" in ended.problem) == (None, True)
+    assert ended.exit_status is None
+    assert "`timeout` of 1 s" in ended.problem
     child = int(ended.output)
     until(lambda: not psutil.pid_exists(child) or psutil.Process(child).status() == "zombie", 10, "the child's end")
 
@@ -77,7 +78,8 @@ def test_a_timeout_ends_the_command_with_its_children(tmp_path):
 def test_a_job_that_the_command_leaves_running_is_not_waited_for(tmp_path):
     ended = ending(tmp_path, "sleep 60 & echo $!")
     job = psutil.Process(int(ended.output))
-    assert (ended.exit_status, job.is_running()) == (0, True)
+    assert ended.exit_status == 0
+    assert job.is_running()
     job.kill()
 
 
@@ -117,7 +119,8 @@ def test_plan_shows_the_exact_commands_and_writes_nothing(runs, shop, call):
     assert planned["command"] == [*NOTE, str(shop.root / "runs/two words/checkpoint-200"), "two words", "200"]
     assert "would be read as an option" in refused["held"]
     (line,) = re.findall(r"launches checkpoint-200: (.*)", call("plan"))
-    assert (runs.started, (shop.root / "out").exists()) == ([], False)
+    assert runs.started == []
+    assert not (shop.root / "out").exists()
     runs.tend()
     subprocess.run(["sh", "-c", line], cwd=shop.root, check=True)
     assert runs.started == [" ".join(planned["command"][len(NOTE) :])] * 2

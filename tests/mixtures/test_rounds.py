@@ -123,7 +123,9 @@ def test_the_trainer_block_can_be_changed_added_to_and_cut(shop):
     shop.run("mixtures")
     config = configs(shop)["round-0001/n1.yaml"]
     assert [config[key] for key in ("model_name", "learning_rate", "data_seed", "tag")] == ["1.10", 1e-5, 7, "no"]
-    assert (config["decay_lr"], config["betas"], config["max_step"]) == (False, [0.9, 0.95], 1001)
+    assert config["decay_lr"] is False
+    assert config["betas"] == [0.9, 0.95]
+    assert config["max_step"] == 1001
     assert "min_lr" not in config
 
 

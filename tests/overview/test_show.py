@@ -127,7 +127,9 @@ def test_a_damaged_report_is_named_and_a_name_prints_no_control_code(shop):
     assert strict_json(show(shop, name, "--json"))["name"] == name
     shop.fleet.output.write(f"trainings/{folder}/report.json", b"{")
     text = show(shop, name)
-    assert ("(seg): finished" in text, "is gone or damaged" in text, "\x1b" in text) == (True, True, False)
+    assert "(seg): finished" in text
+    assert "is gone or damaged" in text
+    assert "\x1b" not in text
 
 
 def test_versions_have_their_aliases_and_withdrawals(shop):
@@ -137,7 +139,9 @@ def test_versions_have_their_aliases_and_withdrawals(shop):
         shop.run("trainings")
         shop.run("publish")
         (version,) = gathered(shop, name).versions
-        assert (version.aliases, version.withdrawn) == ([], False)
+        assert version.aliases == []
+        assert not version.withdrawn
         arguments = ["models", *action, str(shop.root / "models"), version.sha256, "--reason", "checked"]
         assert CliRunner().invoke(app, arguments).exit_code == 0
-    assert (".pth  production\n" in show(shop, "kept"), ".pth  withdrawn\n" in show(shop, "bad")) == (True, True)
+    assert ".pth  production\n" in show(shop, "kept")
+    assert ".pth  withdrawn\n" in show(shop, "bad")

@@ -140,7 +140,8 @@ def test_a_trainers_model_with_code_of_its_own_loads(shop, fleet, monkeypatch):
     run_trainer(fleet.work_dir, original, max_steps=3)
     (model,) = fleet.publish()
     loaded = AutoModelForCausalLM.from_pretrained(fleet.download(model), trust_remote_code=True)
-    assert (loaded.angle, type(loaded) is Turned) == (7, False)
+    assert loaded.angle == 7
+    assert type(loaded) is not Turned
     assert_equal(loaded.state_dict(), original.state_dict())
 
 
@@ -163,8 +164,6 @@ def test_a_pickled_model_is_refused_with_what_to_do(shop, fleet, wrap, publish_a
 def test_other_formats_are_refused_by_name_with_what_to_do(shop, fleet, files, name, advice):
     assert publish_files(shop, fleet, dict.fromkeys(files, saved(trained()))) == []
     (finding,) = shop.summary.findings
-    assert (finding.kind, f"`{name}`" in finding.message, advice in finding.message) == (
-        "checkpoint_refused",
-        True,
-        True,
-    )
+    assert finding.kind == "checkpoint_refused"
+    assert f"`{name}`" in finding.message
+    assert advice in finding.message

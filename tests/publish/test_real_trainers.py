@@ -219,4 +219,5 @@ def test_a_tokenizer_at_the_top_goes_with_the_model_even_if_it_comes_late(shop, 
     assert (fleet.publish(), shop.kinds) == ([first], ["published_incomplete"])
     fleet.destination.delete(first["manifest"])
     (second,) = fleet.publish()
-    assert ((fleet.download(second) / "tokenizer.json").exists(), shop.kinds) == (True, [])
+    assert (fleet.download(second) / "tokenizer.json").exists()
+    assert shop.kinds == []

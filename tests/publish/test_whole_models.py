@@ -201,6 +201,7 @@ def test_checkpoints_that_are_overwritten_in_place_while_they_are_read_stop_no_o
         "hashlib.sha256 = spy"
     )
     ended = run_command(shop, preamble)
-    assert (ended.returncode, ended.stdout.count("changed while") >= 2) == (1, True), ended.stdout
+    assert ended.returncode == 1, ended.stdout
+    assert ended.stdout.count("changed while") >= 2, ended.stdout
     assert [Path(one).stat().st_size for one in victims] == [0, 0]
     assert [one["config"] for one in strict_json(shop.store("models").read("models.json"))["models"]] == ["run"]

@@ -98,7 +98,9 @@ def test_nothing_goes_without_keep_or_before_it_has_settled(shop):
     train(shop)
     shop.configure(trainings={"all": {"path": "in"}})
     result = command(shop, "--paths")
-    assert (result.exit_code, result.stdout, "has `keep`" in result.stderr) == (0, "", True)
+    assert result.exit_code == 0
+    assert result.stdout == ""
+    assert "has `keep`" in result.stderr
     configure(shop, sections={"settle": "30s"})
     assert (going(shop), going(shop, later(minutes=1))) == ([], [100, 200, 300, 400])
 
