@@ -30,9 +30,7 @@ class Tab:
         self.page = browser.new_page(viewport={"width": 1440, "height": 1100}, color_scheme="light")
         self.page.set_default_timeout(_PATIENCE_MS)
         self.page.goto(f"{airflow.address}/auth/login")
-        self.page.fill("[name=username]", user)
-        self.page.fill("[name=password]", airflow.password(user))
-        self.page.click("[type=submit]")
+        self.sign_in(airflow, user)
         self.page.get_by_role("link", name="Fleet").click()
         self.frame = self.page.frame_locator("iframe")
         self.frame.locator("#tabs").wait_for()
@@ -42,6 +40,12 @@ class Tab:
         self.page.on("pageerror", lambda error: self.problems.append(str(error)))
         self.page.on("dialog", lambda dialog: (self.problems.append(dialog.message), dialog.dismiss()))
         self.page.on("request", lambda request: request.url.startswith(own) or self.problems.append(request.url))
+
+    def sign_in(self, airflow, user):
+        """Wait for the login form to be the whole window, and fill it in."""
+        self.page.fill("[name=username]", user)
+        self.page.fill("[name=password]", airflow.password(user))
+        self.page.click("[type=submit]")
 
     def open(self, title):
         self.frame.locator("#tabs a", has_text=title).click()

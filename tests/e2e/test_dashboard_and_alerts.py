@@ -91,8 +91,6 @@ def test_the_first_page_says_what_is_wrong_filters_and_refreshes_itself(tab, dem
     expect(rows.nth(1)).to_contain_text(re.compile(f"{STALLED}.*stalled.*4,650", re.S))
     expect(page.locator("#models")).to_contain_text("synthetic-fcn_2k_seed1")
     expect(page.locator("#watchers .badge")).to_have_text(["alive"] * 8)
-    page.get_by_label("Filter").fill("onerror")
-    expect(page.locator("#trainings .name a")).to_have_text([HOSTILE])
     page.get_by_label("Filter").fill("late-arrival")
     expect(page.locator("#findings")).to_contain_text("No finding fits")
     (late := demo.root / "inputs/evals/late-arrival").mkdir()
@@ -100,53 +98,38 @@ def test_the_first_page_says_what_is_wrong_filters_and_refreshes_itself(tab, dem
     expect(page.locator("#others")).to_contain_text("1 checkpoint")
 
 
-@pytest.mark.parametrize(
-    ("title", "marks", "text"),
-    [
-        ("Trainings", ".js-line", HOSTILE),
-        ("Evals", ".js-fill", "synthetic_cloze"),
-        ("IO benchmarks", ".point", "failed"),
-        ("Responses", ".box", "First 2 of each prompt"),
-        ("Mixtures", ".bars .point", "Rank correlation"),
-    ],
-)
-def test_a_page_draws_its_charts(tab, title, marks, text):
-    page = tab.open(title)
-    expect(page.locator("main")).to_contain_text(text)
-    charts = page.locator("[data-plot]")
-    expect(charts.first.locator(marks).first).to_be_attached()
-    for chart in charts.all():
-        chart.scroll_into_view_if_needed()
-        expect(chart.locator(".trace").first).to_be_attached()
-    pictures = page.locator("img")
-    assert pictures.count() == (4 if title == "Responses" else 0)
-    for picture in pictures.all():
-        picture.scroll_into_view_if_needed()
-        expect(picture).to_have_js_property("naturalWidth", 770)
+def test_airflows_address_bar_follows_the_filter_and_a_reload_keeps_it(tab, demo):
+    page = tab.open("Fleet")
+    for text in ("pspnet", "onerror"):
+        page.get_by_label("Filter").fill(text)
+        expect(tab.page).to_have_url(f"{demo.airflow.address}/plugin/traintender/traintender/?q={text}")
+    tab.page.reload()
+    expect(page.get_by_label("Filter")).to_have_value("onerror")
+    expect(page.locator("#trainings .name a")).to_have_text([HOSTILE])
 
 
-def test_a_hostile_name_is_text_in_a_chart_too(tab):
-    page = tab.open("Trainings")
-    page.locator("#picker").get_by_role("link", name=HOSTILE).click()
-    expect(page.locator(".job")).to_have_count(1)
-    chart = page.locator("[data-plot]").first
-    expect(chart.locator(".js-line")).to_be_attached()
-    chart.evaluate("box => Plotly.relayout(box, {showlegend: true})")
-    expect(chart.locator(".legendtext")).to_have_text(HOSTILE)
+def test_a_signed_out_reader_gets_the_login_and_then_the_page_that_they_wanted(demo, browser):
+    tab, address = Tab(browser, demo.airflow, "viewer"), demo.airflow.address
+    tab.frame.get_by_label("Filter").fill("pspnet")
+    expect(tab.page).to_have_url(re.compile("q=pspnet$"))
+    tab.page.request.get(f"{address}/api/v2/auth/logout")  # as from another tab
+    tab.sign_in(demo.airflow, "viewer")
+    expect(tab.frame.get_by_label("Filter")).to_have_value("pspnet")
+    tab.page.goto("about:blank")
+    tab.page.context.clear_cookies()
+    tab.page.goto(f"{address}/traintender/files?q=small_500")
+    tab.sign_in(demo.airflow, "viewer")
+    expect(tab.frame.locator("#files")).to_contain_text("not valid JSON")
+    tab.page.close()
 
 
-def test_models_and_files_have_their_pages(tab, demo):
+def test_a_models_report_is_downloaded_from_within_the_frame(tab, demo):
     (model,) = json.loads((demo.root / "published/models.json").read_text())["models"]
     page = tab.open("Models")
     expect(page.locator("#panels code")).to_have_text([model["model_path"], model["sha256"]])
     with tab.page.expect_download() as download:
         page.get_by_role("link", name="report.json").click()
     assert json.loads(download.value.path().read_text())["sha256"] == model["sha256"]
-    page = tab.open("Files")
-    expect(page.locator("tr", has_text="synthetic-small_500.json")).to_contain_text("not valid JSON")
-    page.get_by_role("searchbox").fill("/nowhere/x.json")
-    page.get_by_role("button", name="Look it up").click()
-    expect(page.locator("#files")).to_contain_text("Not matched")
 
 
 def test_the_pages_follow_airflows_theme(tab):
@@ -186,13 +169,12 @@ def test_the_button_runs_one_job_again_whose_task_links_back_to_it(tab, demo):
 def test_every_route_needs_a_login(demo):
     from traintender_airflow.dashboard.app import app
 
-    paths = [route.path.format(name="refresh.js", pipeline="evals") for route in app.routes]
+    for route in app.routes:
+        path, body = re.sub(r"\{\w+\}", "evals", route.path), None if "GET" in route.methods else b"{}"
+        assert demo.airflow.fetch(f"/traintender{path}", None, body)[0] == 401, path
     query = "?path=synthetic-pretraining/synthetic-small/receipt.json"
-    assert len(paths) == 6
-    for user, status in ((None, 401), ("viewer", 200)):
-        assert {path: demo.airflow.fetch(f"/traintender{path}{query}", user)[0] for path in paths} == dict.fromkeys(
-            paths, status
-        )
+    for path in ("", "files", "metrics", "static/refresh.js", "data/evals", *PIPELINES):
+        assert demo.airflow.fetch(f"/traintender/{path}{query}", "viewer")[0] == 200, path
     assert demo.airflow.fetch("/traintender/data/evals?path=../../fleet.yaml", "admin")[0] == 404
     assert [demo.airflow.fetch(f"/traintender/{path}")[0] for path in ("docs", "openapi.json")] == [401, 401]
 

@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import secrets
 import shutil
 from contextlib import suppress
 from datetime import timedelta
@@ -13,9 +14,11 @@ from urllib.request import urlopen
 import psutil
 import pytest
 import torch
+from playwright.sync_api import expect
 
 from tests import samples
 from tests.alerts.webhook import listening
+from tests.e2e.browser import chromium
 from tests.faults.fleet import LOG, Trial
 from tests.old_history import DAG, LONG_AGO, OldHistory
 from tests.production.compose import CHECKOUT
@@ -122,6 +125,28 @@ def test_every_service_passes_its_health_check_and_both_workers_work(stack, flee
 
 def test_the_dashboard_shows_what_the_workers_found(stack, fleet):
     assert "large_4.json" in stack.fetch("/traintender/")
+
+
+def test_a_role_for_one_dag_signs_in_sees_that_pipeline_alone_and_is_signed_out(stack, fleet):
+    readable = ("Website", "Plugins", "DAG:aggregate_evals")
+    actions = [{"action": {"name": "can_read"}, "resource": {"name": name}} for name in readable]
+    stack.call("/auth/fab/v1/roles", {"name": "Evaluator", "actions": actions})
+    user = dict.fromkeys(("username", "first_name", "last_name"), "eva") | {"password": secrets.token_hex()}
+    stack.call("/auth/fab/v1/users", user | {"email": "eva@example.com", "roles": [{"name": "Evaluator"}]})
+    with chromium() as browser:
+        page = browser.new_page()
+        page.goto(f"{stack.address}/traintender/evals?task=piqa")
+        for field in ("username", "password"):
+            page.fill(f"[name={field}]", user[field])
+        page.click("[type=submit]")
+        frame = page.frame_locator("iframe")
+        expect(frame.get_by_label("Filter tasks")).to_have_value("piqa")
+        expect(frame.locator("[data-plot] .js-line").first).to_be_attached()
+        expect(frame.locator("#tabs")).not_to_contain_text("Trainings")
+        expect(frame.get_by_role("button", name="Run again")).to_have_count(0)
+        assert page.request.get(f"{stack.address}/traintender/trainings").status == 403
+        page.context.clear_cookies()
+        expect(page.locator("[name=username]")).to_be_visible()
 
 
 def test_strangers_are_kept_out(stack, fleet):
