@@ -293,3 +293,9 @@ def test_a_file_beside_the_runs_folders_is_no_run(shop, files, runs):
     shop.put_all("io", {"nfs/run1/summary.json": "{}", "summary.json": "{}"})
     assert sorted(shop.states("evals")) == [f"lm/{run}" for run in runs]
     assert list(shop.states("io_benchmarks")) == ["io/nfs"]
+
+
+@pytest.mark.parametrize("name", ["best.sh", "best.html", "best"])
+def test_a_studys_best_config_is_served_as_text_whatever_its_template_is(shop, name):
+    shop.put(f"out/mixtures/pile/{name}", "train")
+    assert output_file(shop.fleet.output.at("mixtures"), f"pile/{name}") == (b"train", "text/plain")

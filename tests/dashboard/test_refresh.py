@@ -61,6 +61,9 @@ def test_ticking_runs_keeps_the_search_the_page_and_the_colours_of_the_others(ta
     assert len(set(colours.values())) == 3
     assert page.evaluate("window.isSamePage") is True
     expect(page.locator("#picker li:visible")).to_have_count(10)
+    page.locator(".job", has_text="run01").get_by_title("Take it off this page").click()
+    expect(page.locator(".job")).to_have_count(2)
+    del colours["run01"]
     page = tab.reload()
     assert {name: one["colour"] for name, one in series(tab.chart()).items()} == colours
     expect(page.locator("#picker li:visible")).to_have_count(10)

@@ -14,13 +14,15 @@ from traintender.core.storage.store import Store
 # Nothing that a browser would run. Whatever else lies there is not ours.
 _TYPES = {".json": "application/json", ".csv": "text/csv", ".yaml": "text/plain", ".png": "image/png"}
 _ROUND_ARCHIVE = re.compile(r"[^/]+/round-\d+\.zip")  # not stored, but made of a study's folder of that name
-_CONFIG = re.compile(r"n\d+(\.\w+)?")
+# A config ends as the study's template does, whatever that is.
+_CONFIG = re.compile(r"n\d+(\.[^./]+)?")
+_BEST_CONFIG = re.compile(r"[^/]+/best(\.[^./]+)?")
 _READERS = 8
 
 
 def output_file(folder: Store, path: str) -> tuple[bytes, str]:
     """A file's content and media type. Raises FileNotFoundError also for one that may not be served."""
-    media_type = _TYPES.get(posixpath.splitext(path)[1])
+    media_type = _TYPES.get(posixpath.splitext(path)[1], "text/plain" if _BEST_CONFIG.fullmatch(path) else None)
     is_plain = "\0" not in path and not any(not part or part.startswith(".") for part in path.split("/"))
     try:
         if is_plain and _ROUND_ARCHIVE.fullmatch(path):
