@@ -4,7 +4,7 @@ from playwright.sync_api import expect
 
 from tests.dashboard.host import COOKIE
 
-PATIENCE_MS = 20_000
+PATIENCE_MS = 45_000  # a busy machine takes long over the first load of Plotly
 DESK, PHONE = {"width": 1280, "height": 900}, {"width": 390, "height": 760}
 
 
