@@ -2,6 +2,7 @@
 
 import json
 import os
+import tempfile
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
@@ -64,6 +65,16 @@ class Workshop:
     def put_all(self, folder, files):
         for path, content in files.items():
             self.put(f"{folder}/{path}", content)
+
+    def wait_for_clock_tick(self):
+        """Wait until the file system dates a change at least a millisecond after all earlier ones.
+
+        A change time cannot be set, and the kernel's clock for it moves in ticks.
+        """
+        with tempfile.TemporaryFile(dir=self.root) as probe:
+            began = os.stat(probe.fileno()).st_ctime
+            while os.stat(probe.fileno()).st_ctime < began + 0.001:
+                os.utime(probe.fileno())
 
     def states(self, pipeline, now=None):
         return {one.job.name: one.state for one in scan_section(self.fleet.section(pipeline), now=now).statuses}

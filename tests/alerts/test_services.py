@@ -144,7 +144,8 @@ def test_a_very_short_message_keeps_its_link_whole_or_not_at_all(hook, monkeypat
     text = hook.received[0]["content"]
     assert len(text) <= limit
     assert text.startswith("[critical] Stalled: trainings/seg/a")
-    assert (text.endswith(LINKS.finding(stall("a").id)), "http" in text) == (has_link, has_link)
+    assert text.endswith(LINKS.finding(stall("a").id)) == has_link
+    assert ("http" in text) == has_link
 
 
 @pytest.mark.parametrize("url", [DISCORD, f"{DISCORD}?format=markdown", f"mmost://localhost/{'t' * 26}"])

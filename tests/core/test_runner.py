@@ -6,7 +6,6 @@ import signal
 import subprocess
 import sys
 import tempfile
-import time
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -86,14 +85,17 @@ def test_a_file_must_settle_even_if_it_claims_to_be_old(shop):
     assert len(shop.run("evals", later(minutes=61))) == 2
 
 
-def test_a_steady_stream_of_files_holds_a_job_back_only_for_a_while(shop):
-    def arrival(name):
-        return datetime.fromtimestamp((shop.root / "in/a" / name).stat().st_ctime, UTC)
+def arrive(shop, name, content):
+    """Write a file of the run `a`. Returns its change time, and the seconds since the run's change before it."""
+    before = max(path.stat().st_ctime for path in (shop.root / "in/a").iterdir())
+    shop.wait_for_clock_tick()
+    shop.put(f"in/a/{name}", content)
+    changed = (shop.root / "in/a" / name).stat().st_ctime
+    return datetime.fromtimestamp(changed, UTC), changed - before
 
-    time.sleep(0.1)
-    shop.put("in/a/a_2.json", results(0.5))
-    now = arrival("a_2.json")
-    gap = (now - arrival("a_1.json")).total_seconds()
+
+def test_a_steady_stream_of_files_holds_a_job_back_only_for_a_while(shop):
+    now, gap = arrive(shop, "a_2.json", results(0.5))
     shop.configure(evals=EVALS, settle=f"{gap / 2:.6f}s")
     assert shop.states("evals", now)["lm/a"] == "settling"
     shop.configure(evals=EVALS, settle=f"{gap / 4:.6f}s")
@@ -106,10 +108,8 @@ def test_a_steady_stream_of_files_holds_a_job_back_only_for_a_while(shop):
 def test_a_file_being_rewritten_is_not_dropped_from_the_output(shop):
     shop.put("in/a/a_2.json", results(0.5))
     shop.run("evals")
-    time.sleep(0.1)
-    shop.put("in/a/a_2.json", '{"resu')
-    shop.configure(evals=EVALS, settle="0.01s")
-    now = datetime.fromtimestamp((shop.root / "in/a/a_2.json").stat().st_ctime, UTC)
+    now, gap = arrive(shop, "a_2.json", '{"resu')
+    shop.configure(evals=EVALS, settle=f"{gap / 10:.6f}s")
     assert shop.run("evals", now) == shop.run("evals", now, force=True, runs={"a"}) == {}
     assert curve(shop) == {1: 0.1, 2: 0.5}
 
@@ -254,11 +254,10 @@ def test_any_order_of_changes_and_passes_ends_in_the_right_output(events):
 def test_a_file_that_never_settles_does_not_keep_a_loss_from_being_mended(shop, lost):
     shop.put("in/a/a_2.json", results(0.5))
     shop.run("evals")
-    time.sleep(0.1)
-    shop.put("in/a/status.json", "{")
-    shop.configure(evals=EVALS, settle="0.01s")
+    now, gap = arrive(shop, "status.json", "{")
+    shop.configure(evals=EVALS, settle=f"{gap / 10:.6f}s")
     shop.store().delete(lost)
-    shop.run("evals", datetime.fromtimestamp((shop.root / "in/a/status.json").stat().st_ctime, UTC))
+    shop.run("evals", now)
     assert curve(shop) == ({1: 0.1} if lost.startswith("in") else {1: 0.1, 2: 0.5})
 
 

@@ -1,7 +1,5 @@
 """Settling where the server's clock is behind ours, which the passes here show by running two hours ahead."""
 
-import time
-
 import pytest
 
 from tests.samples import results
@@ -20,7 +18,7 @@ def shop(shop):
 @pytest.mark.parametrize("name", ["a_1.json", "a_2.json"], ids=["rewritten", "new"])
 def test_a_file_is_no_older_than_the_receipt_that_did_not_see_it(shop, name):
     assert set(shop.run("evals", later(hours=2))) == {"lm/a"}
-    time.sleep(0.01)  # the kernel dates changes in ticks
+    shop.wait_for_clock_tick()
     shop.put(f"in/a/{name}", '{"resu')
     assert shop.states("evals", later(hours=2, seconds=10)) == {"lm/a": "settling"}
     assert shop.states("evals", later(hours=2, seconds=61)) == {"lm/a": "pending"}

@@ -43,13 +43,13 @@ def test_megatrons_marker_says_which_saves_are_whole(shop, place):
             f"{place}iter_0000100": ("megatron", 100, 2),
             f"{place}iter_0000200": ("megatron", 200, 2),
         }
-        return [one[3] for one in found.values()]
+        return {position: whole for _, position, _, whole in found.values()}
 
-    assert verdicts(files) == [False, False]
-    assert verdicts({place + MARKER: "100"}) == [True, False]
-    assert verdicts({place + MARKER: ""}) == [None, None]
-    assert verdicts({place + MARKER: "200\n"}) == [True, True]
-    assert verdicts({place + MARKER: "release"}) == [None, None]
+    assert verdicts(files) == {100: False, 200: False}
+    assert verdicts({place + MARKER: "100"}) == {100: True, 200: False}
+    assert verdicts({place + MARKER: ""}) == {100: None, 200: None}
+    assert verdicts({place + MARKER: "200\n"}) == {100: True, 200: True}
+    assert verdicts({place + MARKER: "release"}) == {100: None, 200: None}
 
 
 def test_a_torn_save_that_megatron_went_past_is_not_whole(shop):

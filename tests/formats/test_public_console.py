@@ -85,7 +85,8 @@ def test_placeholders_nan_and_a_policys_objective_are_told_from_losses(shared):
     pipeline = told_by(log_in(shared, "torchtitan/pipeline-placeholder"))
     assert (len(pipeline.steps), pipeline.losses) == (101, {})
     nan = told_by(log_in(shared, "slurm/llmc-nan-time-limit"), **recipe("llmc"))
-    assert list(map(math.isnan, nan.losses.values())) == [True] * 902
+    assert len(nan.losses) == 902
+    assert [loss for loss in nan.losses.values() if not math.isnan(loss)] == []
     verl = told_by(log_in(shared, "verl/gemma-ppo"), **recipe("verl"))
     score, objective = verl.series["score"], verl.series["policy_objective"]
     assert (len(score), score[0], score[105], objective[0], objective[105]) == (106, 0.416, 0.682, -0.025, 0.005)

@@ -45,7 +45,9 @@ def test_tables_lead_to_the_best_mixture_and_to_predictions(shop, tables):
     assert config["prediction"]["predicted"] == pytest.approx(loss(BEST), abs=0.003)
     assert 0 < config["prediction"]["uncertainty"] < 0.01
     assert config["prediction"]["spearman"] > 0.99 > config["prediction"]["law_spearman"]
-    assert [effect < 0 for effect in config["prediction"]["effects"].values()] == [True, True, False]
+    effects = config["prediction"]["effects"]
+    assert effects.keys() == BEST.keys()
+    assert {domain for domain, effect in effects.items() if effect < 0} == {"web", "code"}
     assert found["prior"]["predicted"] == pytest.approx(loss({"web": 0.5, "code": 0.25, "no": 0.25}), abs=0.003)
     assert [found["runs"][state] for state in ("used", "failed", "unfinished", "unmatched")] == [21, 2, 1, 1]
     assert shop.kinds == ["mixture_runs_failed", "mixture_runs_unmatched"]

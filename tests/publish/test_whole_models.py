@@ -108,7 +108,9 @@ def test_a_model_that_is_not_whole_is_refused(shop, files, cause):
 
 def test_the_shared_adapters_that_zero3_left_hollow_are_refused(shop, shared):
     shop.configure(trainings={"all": {"path": str(shared / "cases/zero3-hollow-adapter/runs"), "publish_to": "models"}})
-    assert ["is empty" in receipt.headline for receipt in shop.run("publish").values()] == [True, True]
+    first, second = shop.run("publish").values()
+    assert "is empty" in first.headline
+    assert "is empty" in second.headline
     assert (shop.kinds, shop.store("models").index()) == (["checkpoint_refused"] * 2, {})
 
 

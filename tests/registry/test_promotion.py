@@ -87,7 +87,8 @@ def test_run_promotes_where_no_approval_is_needed_and_otherwise_says_what_waits(
     sha256 = shelve(store, "a", loss=1.0)
     said = [CliRunner().invoke(app, ["run", "publish", "--fleet", str(shop.fleet_file)]).stdout for _ in range(2)]
     assert (f"a ({sha256[:8]}) waits for approval as production" in said[1]) == approval
-    assert ["promoted publish/seg/a" in text for text in said] == [not approval, False]
+    assert ("promoted publish/seg/a" in said[0]) != approval
+    assert "promoted publish/seg/a" not in said[1]
     events = [one.type for one in read_events(shop.fleet.output, run="a")]
     assert (served(store), events) == (
         (None, ["model_published"]) if approval else ("a", ["model_published", "model_promoted"])

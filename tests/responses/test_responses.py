@@ -266,7 +266,9 @@ def test_parquet_reads_like_json_and_a_torn_file_is_named(shop):
     whole = stored.getvalue()
     measure(shop, {"a.parquet": whole, "b.parquet": whole[:-9], "c.parquet": whole[:4] + bytes(200) + whole[204:]})
     assert (basics(report(shop)["overall"]), report(shop)["by_k"]["1"]["mean"]) == ([3, 3, 2, 6], 1.5)
-    assert [".parquet: not a whole Parquet file" in one.message for one in shop.summary.findings] == [True, True]
+    torn, damaged = sorted(one.message for one in shop.summary.findings)
+    assert "b.parquet: not a whole Parquet file" in torn
+    assert "c.parquet: not a whole Parquet file" in damaged
 
 
 def test_parquet_without_its_extra_says_what_to_install(shop, monkeypatch):

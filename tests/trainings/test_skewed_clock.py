@@ -1,7 +1,6 @@
 """A file server whose clock is behind must not make a live training look stalled or stopped."""
 
 import os
-import time
 
 import pytest
 
@@ -18,7 +17,7 @@ def shop(shop):
 
 
 def log_up_to(shop, step, dated):
-    time.sleep(0.01)  # the kernel dates changes in ticks
+    shop.wait_for_clock_tick()
     shop.put(LOG, lines(header(), *map(train, range(10, step + 1, 10))))
     os.utime(shop.root / LOG, (dated.timestamp(),) * 2)
 
