@@ -197,3 +197,17 @@ def test_a_failed_launch_is_listed_and_asked_for_again_once(tab, shop):
     shop.run("launches")
     launches = read_command_launches(shop.fleet.output, "seg", "a")
     assert [(one.exit_status, one.asked_by) for one in launches] == [(3, None), (3, "admin")]
+
+
+def test_a_finding_of_no_run_has_a_page_and_can_be_silenced_there(tab, shop):
+    typo = {"kinds": ["staled"], "reason": "known", "until": "2999-01-01"}
+    shop.configure(evals={"lost": {"path": "nowhere"}}, alerts={"silences": [typo]})
+    shop.run("evals")
+    for kind in ("source_missing", "filter_never_matches"):
+        finding = finding_of(shop, kind)
+        page = tab.open(f"finding?id={finding.id}")
+        answer(page, page.locator(".asked-for").get_by_role("button", name="Silence"), Reason="known")
+        expect(page.locator(".asked-for")).to_contain_text("by admin: known")
+    page = tab.open("silences")
+    expect(page.locator("#silences article").last).to_contain_text("kinds: staled")
+    expect(page.get_by_role("button", name="End silence")).to_have_count(2)  # the fleet file's has none
