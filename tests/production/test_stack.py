@@ -11,6 +11,7 @@ from fnmatch import fnmatchcase
 from urllib.error import HTTPError
 from urllib.request import urlopen
 
+import httpx
 import psutil
 import pytest
 import torch
@@ -24,9 +25,12 @@ from tests.old_history import DAG, LONG_AGO, OldHistory
 from tests.production.compose import CHECKOUT
 from tests.production.stack import prepared
 from tests.relay import permission
+from tests.workshop import later
 from traintender.core.jobs import Request
 from traintender.core.review import is_outdated
 from traintender.fleet import PIPELINES
+from traintender_airflow.addresses import finding_page, framed
+from traintender_airflow.dashboard.changes import OWN_PAGE_HEADER
 
 pytestmark = pytest.mark.e2e
 
@@ -160,6 +164,46 @@ def test_strangers_are_kept_out(stack, fleet):
         with suppress(psutil.Error):
             addresses |= {one.laddr.ip for one in process.net_connections() if one.status == psutil.CONN_LISTEN}
     assert addresses == {"127.0.0.1"}
+
+
+def with_role(stack, name, *permissions):
+    """Make a user who may open the UI, read the evals' DAG, and do no more than this. Returns their login."""
+    readable = [("can_read", resource) for resource in ("Website", "Plugins", "DAG:aggregate_evals")]
+    actions = [{"action": {"name": action}, "resource": {"name": on}} for action, on in (*readable, *permissions)]
+    stack.call("/auth/fab/v1/roles", {"name": name, "actions": actions})
+    login = {"username": name, "password": secrets.token_hex()}
+    person = {"first_name": name, "last_name": name, "email": f"{name}@example.com", "roles": [{"name": name}]}
+    stack.call("/auth/fab/v1/users", login | person)
+    return login
+
+
+def test_an_alerts_link_leads_through_the_login_and_only_who_may_trigger_silences(stack, fleet):
+    (finding,) = (one for one in fleet.loaded.status(later()).findings if "large_4.json" in one.message)
+    viewer = stack.call("/auth/token", with_role(stack, "reader"))["access_token"]
+    headers = {"Authorization": f"Bearer {viewer}", OWN_PAGE_HEADER: "1"}
+    with httpx.Client(base_url=f"{stack.address}/traintender", headers=headers, timeout=120, trust_env=False) as client:
+        for path in (f"finding?id={finding.id}", "run?pipeline=evals&source=lm&run=large", "runs", "history"):
+            markup = client.get(path).raise_for_status().text
+            assert ("large" in markup, "finished" in markup, "data-change" in markup) == (True, False, False)
+        form = {"finding": finding.id, "for": "2h", "reason": "known"}
+        for path in ("silences/finding", "silences/run?source=lm&run=large", "launches/again?source=seg&number=1"):
+            assert "may not trigger" in client.post(path, data=form).json()["detail"]
+    assert fleet.loaded.status(later()).stored_silences == []
+    operator = with_role(stack, "operator", ("can_edit", "DAG:aggregate_evals"), ("can_create", "DAG Runs"))
+    with chromium() as browser:
+        page = browser.new_page()
+        page.goto(stack.address + framed(finding_page(finding.id)))
+        for field, text in operator.items():
+            page.fill(f"[name={field}]", text)
+        page.click("[type=submit]")
+        frame = page.frame_locator("iframe")
+        frame.locator(".asked-for").get_by_role("button", name="Silence").click()
+        frame.get_by_label("Reason").fill("known")
+        frame.locator("dialog [type=submit]").click()
+        expect(frame.locator(".asked-for")).to_contain_text("by operator: known")
+        frame.get_by_role("button", name="End silence").click()
+        frame.locator("dialog [type=submit]").click()
+        expect(frame.locator(".asked-for .badge")).to_have_text("warning")
 
 
 def test_the_api_shows_a_log_that_only_its_worker_wrote(stack, fleet):
