@@ -51,6 +51,7 @@ lint: install
 	$(BIN)/lint-imports
 
 bench: install $(LIGHT)/.installed
+	$(RUN)/python -m benchmarks.install
 	$(RUN)/python -m benchmarks.scan
 	$(RUN)/python -m benchmarks.scale_s3
 	$(RUN)/python -m benchmarks.scale_airflow
