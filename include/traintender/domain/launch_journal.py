@@ -5,7 +5,6 @@ whoever comes second reads it and decides again. So all passes, on any machine, 
 """
 
 import os
-import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
@@ -14,13 +13,13 @@ from traintender.core.documents import digest
 from traintender.core.errors import UnavailableError, UsageError
 from traintender.core.events import Event, record_event
 from traintender.core.names import safe_name, safe_path
+from traintender.core.numbered_files import NumberedFiles
 from traintender.core.records import PermanentRecord, UnreadableRecordError, load_derived, load_permanent
 from traintender.core.storage.folder import Folder
 from traintender.core.storage.store import Entry, Store
 from traintender.domain.reports.launches import CommandLaunch, CommandLaunchesReport, LaunchSubject, latest_by_name
 
 JOURNAL = ".journal"  # in the job's folder, where no run's folder starts with a dot
-_ENTRY = re.compile(rf"{re.escape(JOURNAL)}/(\d{{6,}})\.json")
 _REPORT = CommandLaunchesReport.file_name("")
 
 Change = Callable[[Sequence[CommandLaunch]], Sequence[CommandLaunch]]
@@ -38,11 +37,12 @@ class LaunchJournal:
     def __init__(self, output: Store, source: str, run: str | None, listing: Mapping[str, Entry] | None = None) -> None:
         """`listing` is that of the job's folder, for a caller that has it already."""
         self._folder = launches_folder(output, source, run)
+        self._files = NumberedFiles(self._folder, JOURNAL, digits=6)
         listing = self._folder.index() if listing is None else listing
         report = load_derived(CommandLaunchesReport, self._folder, listing.get(_REPORT))
-        listed = (int(found[1]) for path in listing if (found := _ENTRY.fullmatch(path)))
+        listed = self._files.among(listing)
         count = max(0, report.journal_entries if report else 0, *listed)
-        entries = [listing.get(_path(number)) or self._entry(number) for number in range(1, count + 1)]
+        entries = [listed.get(number) or self._entry(number) for number in range(1, count + 1)]
         self.launches: list[CommandLaunch] = []
         self._versions: list[str] = []
         # The report spares a new process the reading of every entry.
@@ -64,17 +64,12 @@ class LaunchJournal:
         If another writer was first, `change` is called again with what that one stored.
         """
         while (changed := change(self.launches)) or self.is_new:
-            number, data = len(self._versions) + 1, JournalEntry(commands=list(changed)).encode()
-            try:
-                version = self._folder.write(_path(number), data, if_absent=True)
-            except FileExistsError:
+            number = len(self._versions) + 1
+            if (version := self._files.create(number, JournalEntry(commands=list(changed)).encode())) is None:
                 self._read(self._entry(number))
-                # A request to S3 whose answer was lost is sent again, and then meets its own object.
-                if self._folder.read(_path(number)) != data:
-                    continue
-            else:
-                self.launches = with_changes(self.launches, changed)
-                self._versions.append(version)
+                continue
+            self.launches = with_changes(self.launches, changed)
+            self._versions.append(version)
             self._make_durable()
             break
         return changed
@@ -85,8 +80,8 @@ class LaunchJournal:
         )
 
     def _entry(self, number: int) -> Entry:
-        if (entry := self._folder.stat(_path(number))) is None:
-            raise self._stuck(f"{self._folder.address_of(_path(number))} is missing")
+        if (entry := self._folder.stat(self._files.path(number))) is None:
+            raise self._stuck(f"{self._folder.address_of(self._files.path(number))} is missing")
         return entry
 
     def _read(self, entry: Entry) -> None:
@@ -177,7 +172,3 @@ def record_launch_events(output: Store, source: str, run: str | None, launch: Co
             pipeline = CommandLaunchesReport.pipeline
             event = Event(at=at, type=kind, pipeline=pipeline, source=source, run=run, message=message, details=details)
             record_event(output, event, f"{kind}/{source}/{run or ''}/{launch.number}/{launch.noticed_at.timestamp()}")
-
-
-def _path(number: int) -> str:
-    return f"{JOURNAL}/{number:06d}.json"

@@ -4,10 +4,8 @@ A run's name is part of its findings' ids and of the addresses of its published 
 neighbour of the same name appears, or when the run's work directory is moved.
 """
 
-import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, count
 from posixpath import basename
@@ -15,11 +13,11 @@ from posixpath import basename
 from traintender.core.documents import Record
 from traintender.core.errors import UnavailableError
 from traintender.core.locations import InputFile
+from traintender.core.numbered_files import NumberedFiles
 from traintender.core.prefixes import Prefix
 from traintender.core.records import PermanentRecord, UnreadableRecordError, load_permanent
 from traintender.core.storage.store import Store
 
-_EDITION = re.compile(r"(\d{9})\.json")
 _MOST_TRIES = 10
 _TELLING_BYTES = 1024  # a shorter log may hold no more than a header, which other runs write too
 
@@ -79,11 +77,10 @@ class Register:
             updated = runs | {names[one.folder]: _registered(one, runs.get(names[one.folder])) for one in listed}
             if editions and updated == runs:
                 return names
-            latest = max(editions, default=0)
-            with suppress(FileExistsError):
-                self.folder.write(_file_name(latest + 1), _Edition(runs=updated).encode(), if_absent=True)
+            files = NumberedFiles(self.folder)
+            if files.create(max(editions, default=0) + 1, _Edition(runs=updated).encode()) is not None:
                 for number in editions[:-1]:  # a reader may have just listed the last one
-                    self.folder.delete(_file_name(number))
+                    self.folder.delete(files.path(number))
             # A slow writer can create a number that was used and deleted meanwhile, so only reading again tells.
             runs = self._read()[1]
             names = assign_names(runs, listed)
@@ -94,12 +91,12 @@ class Register:
     def _read(self) -> tuple[list[int], Runs]:
         """The numbers of the stored editions, and the runs of the latest."""
         for _ in range(_MOST_TRIES):
-            listing = self.folder.index()
-            editions = sorted(int(found[1]) for name in listing if (found := _EDITION.fullmatch(name)))
+            listed = NumberedFiles(self.folder).among(self.folder.index())
+            editions = sorted(listed)
             if not editions:
                 return [], self.initial()
             try:
-                edition = load_permanent(_Edition, self.folder, listing[_file_name(editions[-1])])
+                edition = load_permanent(_Edition, self.folder, listed[editions[-1]])
             except UnreadableRecordError as error:
                 if error.is_newer:
                     raise
@@ -136,10 +133,6 @@ def assign_names(runs: Runs, listed: Sequence[ListedRun]) -> dict[str, str]:
         names[one.folder] = next(choice for choice in choices if choice not in taken)
         taken.add(names[one.folder])
     return names
-
-
-def _file_name(edition: int) -> str:
-    return f"{edition:09d}.json"
 
 
 def _last_seen(run: RegisteredRun) -> float:

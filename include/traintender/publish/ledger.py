@@ -1,10 +1,9 @@
 """The ledger of a destination: every promotion, rollback, rejection and withdrawal, in the order in which they won.
 
-Each decision is a file with the next number, which only one writer can create. That needs no `If-Match`, which S3
-servers disagree on and folders lack. The files of aliases, and what `models.json` leaves out, derive from the ledger.
+Each decision is a file with the next number, which only one writer can create. The files of aliases, and what
+`models.json` leaves out, derive from the ledger.
 """
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,12 +12,12 @@ from typing import Literal
 from pydantic import AwareDatetime
 
 from traintender.core.errors import UnavailableError
+from traintender.core.numbered_files import NumberedFiles
 from traintender.core.records import PermanentRecord, load_permanent
 from traintender.core.storage.store import Store
 from traintender.domain.reports.publish import ModelVersion
 
 LEDGER = "registry"  # its folder in the destination
-_FILE_NAME = re.compile(r"(\d{9})\.json")
 
 Action = Literal["promote", "rollback", "reject", "withdraw"]
 
@@ -111,18 +110,19 @@ class Ledger:
 
 def ledger_length(destination: Store) -> int:
     """The number of the latest decision, from a listing alone."""
-    names = destination.at(LEDGER).index()
-    return max((int(found[1]) for name in names if (found := _FILE_NAME.fullmatch(name))), default=0)
+    folder = destination.at(LEDGER)
+    return max(NumberedFiles(folder).among(folder.index()), default=0)
 
 
 def read_ledger(destination: Store) -> Ledger:
     """Read every decision. One that is damaged or gone raises, since it may be a withdrawal or an alias's last move."""
     folder, decisions = destination.at(LEDGER), []
-    listing = {name: entry for name, entry in folder.index().items() if _FILE_NAME.fullmatch(name)}
-    for number in range(1, int(max(listing, default="0").removesuffix(".json")) + 1):
-        name = _file_name(number)
+    files = NumberedFiles(folder)
+    listed = files.among(folder.index())
+    for number in range(1, max(listed, default=0) + 1):
+        name = files.path(number)
         # A listing may skip a file that appears while it runs, and yet show the next.
-        decision = load_permanent(Decision, folder, listing.get(name) or folder.stat(name))
+        decision = load_permanent(Decision, folder, listed.get(number) or folder.stat(name))
         if decision is None or decision.number != number:
             raise UnavailableError(f"{folder.address_of(name)} is gone or holds another decision; restore it")
         decisions.append(decision)
@@ -138,16 +138,4 @@ def require_not_withdrawn(destination: Store, tensor_digest: str) -> None:
 
 def append(destination: Store, decision: Decision) -> bool:
     """Record a decision under its number. Returns False if another writer has taken that number."""
-    folder, name, content = destination.at(LEDGER), _file_name(decision.number), decision.encode()
-    try:
-        folder.write(name, content, if_absent=True)
-    except OSError:
-        # S3 may answer a race with a conflict, and a repeated request meets the file that the first one made.
-        if folder.stat(name) is None:
-            raise
-        return folder.read(name) == content
-    return True
-
-
-def _file_name(number: int) -> str:
-    return f"{number:09d}.json"
+    return NumberedFiles(destination.at(LEDGER)).create(decision.number, decision.encode()) is not None
