@@ -15,7 +15,6 @@ from traintender.alerts.filter_check import Origin, check_filters, date_filter_f
 from traintender.alerts.fleet_status import FleetStatus, read_fleet_status
 from traintender.alerts.health import ALERTS, HEARTBEATS
 from traintender.alerts.settings import AlertSettings
-from traintender.core.documents import parse_yaml
 from traintender.core.environment import fill_in
 from traintender.core.errors import BadInputError, UsageError, suggest
 from traintender.core.events import EVENTS
@@ -27,6 +26,7 @@ from traintender.core.settings import Duration, Location, Settings, Text, Unknow
 from traintender.core.storage.bucket import default_client
 from traintender.core.storage.store import Store
 from traintender.core.summaries import SUMMARIES, read_summaries
+from traintender.core.yaml_documents import parse_yaml
 from traintender.domain.links import NO_TRAINING
 from traintender.domain.reports.publish import read_published
 from traintender.domain.training_settings import TrainingSettings

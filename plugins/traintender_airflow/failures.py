@@ -8,7 +8,7 @@ from airflow.sdk.exceptions import AirflowFailException
 from traintender.alerts.health import failed_dags, record_dag_run
 from traintender.core.errors import UsageError
 from traintender.core.findings import EngineFinding, FindingDraft
-from traintender.core.names import safe_name, safe_path
+from traintender.core.names import job_name
 from traintender.core.storage.store import Store
 from traintender.core.summaries import PipelineSummary
 from traintender.domain.finding_kinds import DagFinding
@@ -56,11 +56,7 @@ def _mistake_in_form(context: Context, pipeline: str) -> str | None:
 def _is_explained(jobs: list[str], summary: PipelineSummary, run_id: str) -> bool:
     """Whether a finding about a batch's own jobs or sources says why it failed. Another's may be old or silenced."""
     explained = {job.folder for job in summary.jobs if (job.pass_id, job.outcome) == (run_id, "failed")}
-    explained |= {
-        safe_name(finding.source) + (f"/{safe_path(finding.run)}" if finding.run else "")
-        for finding in summary.findings
-        if finding.kind in _FAULTS
-    }
+    explained |= {job_name(finding.source, finding.run) for finding in summary.findings if finding.kind in _FAULTS}
     return any(name in explained or name.partition("/")[0] in explained for name in jobs)
 
 

@@ -7,7 +7,8 @@ from traintender.domain.log_entries import LOSS, Planned, Points
 from traintender.domain.runs import Plan
 from traintender.formats.logs import LOG_FORMATS
 from traintender.formats.logs.base import GrowingLogFormat
-from traintender.formats.logs.json_lines import JsonLinesParser, values_in
+from traintender.formats.logs.json_lines import JsonLinesParser
+from traintender.formats.logs.values import values_in
 
 
 class ToyParser(JsonLinesParser):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from tests.samples import header, lines, results, train, val
 from tests.workshop import later
-from traintender.trainings.symptoms import slowdown
+from traintender.trainings.slowdown import slowdown
 
 REPORT = "trainings/seg/run/report.json"
 

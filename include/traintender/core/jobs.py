@@ -15,7 +15,7 @@ from traintender.core.errors import ArchivedError
 from traintender.core.findings import Finding, FindingDraft, FindingKind
 from traintender.core.input_tracker import InputTracker
 from traintender.core.locations import InputFile, Locations
-from traintender.core.names import joined, safe_name, safe_path
+from traintender.core.names import job_name, joined
 from traintender.core.receipts import Facts, Fingerprint, Outcome, Receipt
 from traintender.core.settings import Settings
 from traintender.core.storage.store import Store
@@ -168,7 +168,7 @@ class Job(Generic[S]):
     @cached_property
     def name(self) -> str:
         """Unique in the pipeline, and the path of the job's folder in it."""
-        return safe_name(self.source) + (f"/{safe_path(self.run)}" if self.run else "")
+        return job_name(self.source, self.run)
 
     @property
     def folder(self) -> Store:

@@ -1,4 +1,4 @@
-"""Makes users' names safe for paths and for messages."""
+"""Names, paths, counts and lengths of time, as they are written in the output location and in messages."""
 
 import hashlib
 import re
@@ -23,6 +23,17 @@ def safe_name(name: str) -> str:
 def safe_path(path: str) -> str:
     """Make a relative path safe, segment by segment."""
     return "/".join(safe_name(segment) for segment in path.split("/"))
+
+
+def job_name(source: str, run: str | None) -> str:
+    """A job's name, which is unique in its pipeline and is the path of the job's folder there."""
+    return safe_name(source) + (f"/{safe_path(run)}" if run else "")
+
+
+def with_parents(path: str) -> list[str]:
+    """A path or address and the folders that hold it, the innermost first."""
+    names = path.rstrip("/").split("/")
+    return [folder for count in range(len(names), 0, -1) if (folder := "/".join(names[:count]))]
 
 
 def counted(number: int, noun: str) -> str:

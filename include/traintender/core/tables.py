@@ -13,7 +13,7 @@ from traintender.core.documents import decode, number, whole_number
 from traintender.core.errors import BadInputError
 
 _ABSENT = frozenset({"", "-", "nan", "n/a", "#n/a", "na", "null", "none", "inf", "-inf", "infinity", "-infinity"})
-_GROUPED = re.compile(r"[1-9]\d{0,2}([,.' \u00a0\u202f])\d{3}(\1\d{3})*")
+GROUPED_DIGITS = re.compile(r"[1-9]\d{0,2}([,.' \u00a0\u202f])\d{3}(\1\d{3})*")  # as in `1,250,000` or `1 250`
 _WITH_COMMA = re.compile(r"-?\d+,\d+([eE][-+]?\d+| ?%)?")
 _NUMERIC = re.compile(r"[-+\u2212]?[.,]?\d[\d.,eE%+ -]*")
 _FORMULA = ("=", "+", "-", "@", "\t", "\r")
@@ -52,7 +52,9 @@ class Table:
         cell = row.cells[column]
         if cell.lower() in _ABSENT:
             return None
-        if self.decimal_comma and "." in cell and _GROUPED.fullmatch(cell):  # there, `1.250` may be over a thousand
+        if (
+            self.decimal_comma and "." in cell and GROUPED_DIGITS.fullmatch(cell)
+        ):  # `1.250` may be over a thousand
             raise self._refusal(row, column, "a number without separators")
         value = number(cell.replace(",", ".") if self.decimal_comma else cell)
         if value is None:
@@ -65,7 +67,7 @@ class Table:
         Here `1,000` can only be a thousand, while `1.000` may be one.
         """
         cell = row.cells[column]
-        if grouped := _GROUPED.fullmatch(cell):
+        if grouped := GROUPED_DIGITS.fullmatch(cell):
             if grouped[2] is None and grouped[1] == ("," if self.decimal_comma else "."):
                 raise self._refusal(row, column, "a whole number without separators")
             return int(cell.replace(grouped[1], ""))
@@ -120,7 +122,7 @@ def _table(data: bytes, start: int, delimiter: str) -> Table:
                 raise BadInputError(f"line {start + reader.line_num} has {len(cells)} cells, and the header {width}")
             rows.append(Row(start + reader.line_num, cells[:width]))
     commas = (cell for row in rows for cell in row.cells if "," in cell and _WITH_COMMA.fullmatch(cell))
-    decimal_comma = any(not _GROUPED.fullmatch(cell) for cell in commas)
+    decimal_comma = any(not GROUPED_DIGITS.fullmatch(cell) for cell in commas)
     return Table(header[:width], [column_key(cell) for cell in header[:width]], rows, decimal_comma)
 
 

@@ -12,15 +12,18 @@ from traintender.domain.reports.trainings import TrainingFacts, TrainingReport
 from traintender.domain.runs import LinkedEvals, Metrics, WorkDir
 
 
-def evals_by_run(output: Store, source: str, work_dirs: Sequence[WorkDir]) -> dict[str, list[LinkedEvals]]:
-    """The evals that belong to each of a source's runs, by its name. Other sources' runs count as last reviewed."""
+def evals_by_run(output: Store, source: str, work_dirs: Sequence[WorkDir] | None) -> dict[str, list[LinkedEvals]]:
+    """The evals that belong to each of a source's runs, by its name.
+
+    Other sources' runs count as last reviewed. So do its own for a caller that has not listed it, and gives None.
+    """
     summaries = read_summaries(output, [EvalReport.pipeline, TrainingReport.pipeline])
     if EvalReport.pipeline not in summaries:
         return {}
-    located = [LocatedRun(source, one.run, one.name_by_place, one.address) for one in work_dirs]
+    located = [LocatedRun.of(source, one) for one in work_dirs or ()]
     reviewed = summaries[TrainingReport.pipeline].jobs if TrainingReport.pipeline in summaries else []
     for job in reviewed:
-        if job.source != source:
+        if work_dirs is None or job.source != source:
             address = TrainingFacts.model_validate(job.facts).address
             located.append(LocatedRun(job.source, job.title, job.title, address or job.label))
     linked = defaultdict(list)

@@ -12,7 +12,7 @@ from datetime import datetime
 from traintender.core.documents import digest
 from traintender.core.errors import UnavailableError, UsageError
 from traintender.core.events import Event, record_event
-from traintender.core.names import safe_name, safe_path
+from traintender.core.names import job_name
 from traintender.core.numbered_files import NumberedFiles
 from traintender.core.records import PermanentRecord, UnreadableRecordError, load_derived, load_permanent
 from traintender.core.storage.folder import Folder
@@ -109,7 +109,7 @@ class LaunchJournal:
 
 
 def launches_folder(output: Store, source: str, run: str | None) -> Store:
-    return CommandLaunchesReport.job_folder(output, safe_name(source) + (f"/{safe_path(run)}" if run else ""))
+    return CommandLaunchesReport.job_folder(output, job_name(source, run))
 
 
 def with_changes(launches: Sequence[CommandLaunch], changed: Sequence[CommandLaunch]) -> list[CommandLaunch]:

@@ -6,13 +6,12 @@ from datetime import datetime
 from traintender.core.receipts import RECEIPT, Receipt
 from traintender.core.records import load_derived
 from traintender.core.storage.store import Store
-from traintender.core.summaries import read_summary
 from traintender.domain.checkpoint_scores import evals_by_run
 from traintender.domain.launch_journal import read_command_launches
 from traintender.domain.reports.evals import EvalTimes
 from traintender.domain.reports.launches import TROUBLED, CommandLaunch, latest_by_name
-from traintender.domain.reports.trainings import CheckpointReport, TrainingFacts, TrainingReport
-from traintender.domain.runs import LinkedEvals, WorkDir
+from traintender.domain.reports.trainings import CheckpointReport
+from traintender.domain.runs import LinkedEvals
 from traintender.domain.training_settings import TrainingSettings
 
 
@@ -61,7 +60,7 @@ def awaited_checkpoints(
         return []
     latest = latest_by_name(read_command_launches(output, source, run))
     is_open = any(one.is_under_way(now) for one in latest.values())
-    times = result_times(_evals_of(output, source, run)) if is_open else {}
+    times = result_times(evals_by_run(output, source, None).get(run or source, [])) if is_open else {}
 
     def is_awaited(checkpoint: CheckpointReport) -> bool:
         launch = latest.get(checkpoint.name)
@@ -72,16 +71,3 @@ def awaited_checkpoints(
         return also_troubled and launch.state in (*TROUBLED, "running", "waiting")
 
     return [one.name for one in checkpoints if one.files and one.whole is not False and is_awaited(one)]
-
-
-def _evals_of(output: Store, source: str, run: str | None) -> list[LinkedEvals]:
-    """A run's evals, for a caller that has not listed its source."""
-    summary = read_summary(output, TrainingReport.pipeline)
-    work_dirs = [
-        WorkDir(
-            job.title, TrainingFacts.model_validate(job.facts).address or job.label, {}, {}, name_by_place=job.title
-        )
-        for job in (summary.jobs if summary else ())
-        if job.source == source
-    ]
-    return evals_by_run(output, source, work_dirs).get(run or source, [])

@@ -8,8 +8,10 @@ from typing import Any, Literal, Self
 
 from traintender.core.documents import Record
 from traintender.core.jobs import Job
+from traintender.core.names import with_parents
 from traintender.core.receipts import Facts
 from traintender.core.summaries import JobSummary
+from traintender.domain.runs import WorkDir
 
 NO_TRAINING = "none"  # as the setting `of`
 
@@ -50,13 +52,17 @@ class LocatedRun:
     name_by_place: str
     address: str  # of its work directory
 
+    @classmethod
+    def of(cls, source: str, work_dir: WorkDir) -> Self:
+        return cls(source, work_dir.run, work_dir.name_by_place, work_dir.address)
+
 
 def link_results(
     trainings: Sequence[LocatedRun], jobs: Sequence[JobSummary]
 ) -> Iterator[tuple[JobSummary, LocatedRun, LinkRule]]:
     """The jobs of one pipeline that belong to a training, each with that training and the rule that decided."""
     described = [(job, ResultFacts.model_validate(job.facts)) for job in jobs]
-    jobs_in = Counter((job.source, folder) for job, facts in described for folder in _folders_above(facts.address))
+    jobs_in = Counter((job.source, folder) for job, facts in described for folder in with_parents(facts.address or ""))
     finders: dict[str | None, _Finder] = {}
     for job, facts in described:
         if facts.of == NO_TRAINING:
@@ -79,7 +85,7 @@ class _Finder:
         )
         self._by_last_name = _grouped(trainings, lambda one: [posixpath.basename(one.name)])
         self._at = _grouped(trainings, lambda one: [one.address])
-        self._below = _grouped(trainings, lambda one: _folders_above(one.address))
+        self._below = _grouped(trainings, lambda one: with_parents(one.address))
         self._by_ending = _grouped(trainings, lambda one: _endings(one.address))
 
     def find(self, job: JobSummary, facts: ResultFacts) -> tuple[LocatedRun, LinkRule] | None:
@@ -100,18 +106,18 @@ class _Finder:
 
     def _holding(self, address: str | None) -> Sequence[LocatedRun]:
         """The trainings of the innermost work directory that holds an address."""
-        return next((self._at[folder] for folder in _folders_above(address) if folder in self._at), [])
+        return next((self._at[folder] for folder in with_parents(address or "") if folder in self._at), [])
 
     def _having_saved(self, model: str | None) -> Sequence[LocatedRun]:
         """A relative path counts if it leads into a work directory. One that ends there may be a hub's model id."""
         if model is None or model.startswith(("/", "s3://")):
             return self._holding(model)
-        found = next((self._by_ending[folder] for folder in _folders_above(model)[1:] if folder in self._by_ending), [])
+        found = next((self._by_ending[folder] for folder in with_parents(model)[1:] if folder in self._by_ending), [])
         return found if len({one.address for one in found}) == 1 else []
 
     def _beside(self, job: JobSummary, address: str | None) -> Sequence[LocatedRun]:
         """The training that shares a run's own folder with a job, as `a/train` does with `a/evals`."""
-        folder = next((folder for folder in _folders_above(address) if folder in self._below), None)
+        folder = next((folder for folder in with_parents(address or "") if folder in self._below), None)
         if folder is None or len(self._below[folder]) > 1 or self._jobs_in[job.source, folder] > 1:
             return []
         (training,) = self._below[folder]
@@ -127,12 +133,6 @@ def _grouped(
         for key in keys(training):
             groups[key].append(training)
     return dict(groups)
-
-
-def _folders_above(address: str | None) -> list[str]:
-    """An address and the folders that hold it, the innermost first."""
-    names = address.rstrip("/").split("/") if address else []
-    return [folder for count in range(len(names), 0, -1) if (folder := "/".join(names[:count]))]
 
 
 def _endings(address: str) -> list[str]:

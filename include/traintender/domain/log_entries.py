@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from pydantic import Field
 
-from traintender.core.documents import Record
+from traintender.core.documents import Record, whole_number
 from traintender.domain.causes import Cause
 from traintender.domain.runs import Hyperparameters, Metrics, Plan, Position
 
@@ -18,6 +18,13 @@ THROUGHPUT = "throughput"  # in the log's own unit, which `SeriesSource` names
 TOKENS = "tokens"  # consumed so far
 
 LARGEST_POSITION = 2**53  # of a step or an epoch; JSON's readers lose digits beyond it
+LATEST_TIME = 1e11  # seconds since 1970; a logged number beyond it is no time
+
+
+def position_of(value: object) -> int | None:
+    """The step or epoch that a logged or stated value holds, if it holds one."""
+    found = whole_number(value)
+    return found if found is not None and found <= LARGEST_POSITION else None
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
-from traintender.core.documents import digest, number, parse_json, parse_yaml, section, whole_number
+from traintender.core.documents import digest, number, parse_json, section, whole_number
 from traintender.core.errors import BadInputError, OtherKindError
+from traintender.core.yaml_documents import parse_yaml
 
 # Where the data lay, and whether the same command made it first, say nothing of the workload. Repeats differ in them.
 _INCIDENTAL = frozenset({"data_folder", "checkpoint_folder", "storage_root", "folder", "log_file", "generate_data"})

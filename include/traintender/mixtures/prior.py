@@ -3,10 +3,11 @@
 import re
 from dataclasses import dataclass
 
-from traintender.core.documents import number, parse_yaml
+from traintender.core.documents import number
 from traintender.core.errors import BadInputError
 from traintender.core.input_tracker import blaming
 from traintender.core.locations import InputFile
+from traintender.core.yaml_documents import parse_yaml
 
 # Each domain's share of the Pile's tokens, as measured by RegMix (Liu et al., arXiv 2407.01492).
 _PILE = {

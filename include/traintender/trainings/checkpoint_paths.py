@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from traintender.core.names import with_parents
 from traintender.core.storage.folder import Folder
 from traintender.core.storage.store import Entry, Store
 from traintender.domain.checkpoints import Checkpoint
@@ -97,12 +98,6 @@ def link_targets(work_dir: str, checkpoints: Sequence[Checkpoint]) -> Iterator[t
 
 def real_address(address: str) -> str:
     return address if address.startswith("s3://") else os.path.realpath(address)
-
-
-def with_parents(path: str) -> list[str]:
-    """A path and the folders that hold it."""
-    names = path.split("/")
-    return ["/".join(names[:count]) for count in range(len(names), 0, -1)]
 
 
 def _versions(checkpoint: Checkpoint, work_dir: Store) -> dict[str, str]:

@@ -16,8 +16,9 @@ from traintender.domain.reports.trainings import TrainingReport
 from traintender.domain.series import Series
 from traintender.domain.training_settings import TrainingSettings
 from traintender.trainings.endings import Endings
+from traintender.trainings.loss_curve import WINDOW
 from traintender.trainings.progress import TrainingProgress
-from traintender.trainings.symptoms import WINDOW, Slowdown, slowdown
+from traintender.trainings.slowdown import Slowdown, slowdown
 
 _WINDOW_SECONDS = 300
 _SAVES_WINDOW = 2

@@ -1,16 +1,10 @@
-"""From a run's history to what its health is judged by, and from a trouble to a finding."""
+"""Picks from a run's history the series that its health is judged by."""
 
-from collections.abc import Sequence
-
-from traintender.core.findings import FindingDraft
-from traintender.domain.checkpoints import Checkpoint
-from traintender.domain.finding_kinds import TrainingFinding
 from traintender.domain.log_entries import GRAD_NORM, LEARNING_RATE, LOSS
-from traintender.domain.runs import Unit
 from traintender.domain.series import Series
 from traintender.formats.logs.columns import words_of
 from traintender.trainings.history import History
-from traintender.trainings.troubles import Signal, Trouble, Vitals
+from traintender.trainings.troubles import Signal, Vitals
 
 
 def vitals_of(history: History, *, is_complete: bool) -> Vitals:
@@ -36,21 +30,3 @@ def _validation_loss(history: History) -> Series:
     validation = history.last_validation
     names = [name for name in (validation.metrics if validation else ()) if LOSS in words_of(name)]
     return history.metrics().get(min(names, key=lambda name: (len(name), name)), Series()) if names else Series()
-
-
-def finding_about(kind: TrainingFinding, trouble: Trouble, unit: Unit, saves: Sequence[Checkpoint]) -> FindingDraft:
-    """The finding that says where a trouble began, and which checkpoint is from before it."""
-    epoch, step = trouble.began
-    if unit == "iter":
-        where = f"iteration {step:,}"
-    else:
-        where = f"epoch {epoch:,}" if step == epoch else f"epoch {epoch:,}, iteration {step:,}"
-    message = f"{trouble.description}; this began at {where}"
-    last_sound = {"iter": trouble.sound_until, "epoch": epoch - 1}
-    # In a run by epochs, the steps of a log need not be those that name a checkpoint.
-    comparable = [one for one in saves if one.unit == unit and one.position is not None]
-    if sound := [one for one in comparable if (one.position or 0) <= last_sound[unit]]:
-        message += f", and the last checkpoint before it is {sound[-1].name}"
-    elif comparable:
-        message += ", and no checkpoint from before it is left"
-    return FindingDraft(kind, message, step=trouble.began.in_unit(unit))

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 from traintender.core.input_tracker import InputTracker
 from traintender.domain.causes import Cause
+from traintender.domain.log_entries import LATEST_TIME
 from traintender.domain.reports.trainings import FinishedTraining, LaunchReport
 from traintender.domain.runs import Metrics
 from traintender.domain.training_settings import TrainingSettings
@@ -14,8 +15,6 @@ from traintender.trainings.endings import Endings
 from traintender.trainings.merging import MergedLogs
 from traintender.trainings.progress import TrainingProgress, assess
 from traintender.trainings.spans import LaunchSpan
-
-_LATEST_TIME = 1e11  # seconds since 1970; a later one is no time
 
 
 def describe_launches(
@@ -71,7 +70,7 @@ def _own_cause(span: LaunchSpan, path: str) -> Cause | None:
 
 
 def _moment(time: float | None) -> datetime | None:
-    return datetime.fromtimestamp(time, UTC) if time is not None and 0 <= time < _LATEST_TIME else None
+    return datetime.fromtimestamp(time, UTC) if time is not None and 0 <= time < LATEST_TIME else None
 
 
 def _finished(progress: TrainingProgress, stopped_early: bool) -> FinishedTraining | None:

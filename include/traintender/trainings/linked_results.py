@@ -21,8 +21,7 @@ class LinkedResult:
 
 def linked_results(runs: Sequence[ReviewedJob]) -> list[list[LinkedResult]]:
     """What belongs to each of these trainings, in their order."""
-    work_dirs = [(run.job.source, work_dir_of(run.job.found)) for run in runs]
-    located = [LocatedRun(source, one.run, one.name_by_place, one.address) for source, one in work_dirs]
+    located = [LocatedRun.of(run.job.source, work_dir_of(run.job.found)) for run in runs]
     results: dict[LocatedRun, list[LinkedResult]] = {training: [] for training in located}
     for pipeline, summary in read_summaries(runs[0].job.section.output, _PIPELINES).items() if runs else ():
         for job, training, rule in link_results(located, summary.jobs):

@@ -14,9 +14,8 @@ from traintender.formats.work_dirs import work_dir_of
 from traintender.trainings.cache import RunCache
 from traintender.trainings.disks import disk_use
 from traintender.trainings.failures import failure_findings
-from traintender.trainings.health import finding_about
 from traintender.trainings.report import Examination, examine
-from traintender.trainings.troubles import spike, standstill
+from traintender.trainings.symptoms import symptom_findings
 
 _WRITING = timedelta(minutes=1)  # how long a log that is written whole may be incomplete
 
@@ -75,42 +74,6 @@ def _due_at(examined: Examination, now: datetime, *, awaits_a_file: bool) -> dat
     if awaits_a_file:
         moments.append(now + _WRITING)
     return min((moment for moment in moments if moment > now), default=None)
-
-
-def symptom_findings(examined: Examination) -> Iterator[FindingDraft]:
-    """What is wrong with a run's loss or pace."""
-    state, progress, clock = examined.report.state, examined.progress, examined.clock
-    where, step = progress.describe(), progress.reached
-    if progress.divergence:
-        yield finding_about(TrainingFinding.DIVERGED, progress.divergence, progress.unit, progress.saves)
-        return
-    if state == "stalled":
-        message = f"no progress since {clock.advanced_at:%Y-%m-%d %H:%M} UTC, at {where}"
-        if doubt := _other_explanation(examined):
-            yield FindingDraft(TrainingFinding.STALLED, f"{message}; {doubt}", step=step, milder="warning")
-        else:
-            yield FindingDraft(TrainingFinding.STALLED, message, step=step)
-    if rise := spike(progress.vitals):
-        yield finding_about(TrainingFinding.LOSS_SPIKE, rise, progress.unit, progress.saves)
-    if flat := standstill(progress.vitals):
-        yield FindingDraft(TrainingFinding.NOT_LEARNING, f"{flat.description} at {where}", step=step)
-    if state in ("running", "stalled") and (slower := clock.slowdown):
-        message = f"an iteration takes {slower.present:.3g} s, against {slower.usual:.3g} s earlier, at {where}"
-        yield FindingDraft(TrainingFinding.SLOWDOWN, message, step=step)
-
-
-def _other_explanation(examined: Examination) -> str | None:
-    """What a run's silence may mean besides a stall."""
-    progress = examined.progress
-    if examined.clock.is_guess:
-        return "it logs only when it saves, and may just save less often than `stall_after`"
-    if progress.latest is None:
-        return None
-    could_be_its_end = progress.validated_at == progress.reached or not progress.latest.format.ends_on_validation
-    if progress.plan is None:
-        return "if it has finished, give its length as `planned`" if could_be_its_end else None
-    is_validated = progress.validated_at == progress.reached
-    return "it may have stopped early, as its config allows" if progress.plan.may_stop_early and is_validated else None
 
 
 def _damaged_logs(examined: Examination) -> Iterator[FindingDraft]:

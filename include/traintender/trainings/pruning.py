@@ -8,7 +8,7 @@ from traintender.core.documents import Record
 from traintender.core.errors import BadInputError
 from traintender.core.input_tracker import InputTracker
 from traintender.core.jobs import Job, Section
-from traintender.core.names import joined
+from traintender.core.names import joined, with_parents
 from traintender.core.storage.store import Store
 from traintender.domain.checkpoint_scores import evals_by_run, scores_by_step
 from traintender.domain.checkpoints import Checkpoint
@@ -20,10 +20,10 @@ from traintender.formats.logs import log_format_named
 from traintender.formats.logs.base import SnapshotLogFormat
 from traintender.formats.work_dirs import work_dir_of
 from traintender.trainings.cache import RunCache
-from traintender.trainings.checkpoint_paths import Surroundings, link_targets, real_address, with_parents
+from traintender.trainings.checkpoint_paths import Surroundings, link_targets, real_address
 from traintender.trainings.keep_rules import RunStanding, reasons_to_keep
-from traintender.trainings.monitoring import symptom_findings
 from traintender.trainings.report import Examination, examine
+from traintender.trainings.symptoms import symptom_findings
 
 
 class JudgedCheckpoint(Record):

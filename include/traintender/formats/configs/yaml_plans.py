@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from traintender.core.documents import number, section, whole_number
+from traintender.core.documents import number, section
 from traintender.core.locations import InputFile
-from traintender.domain.log_entries import LARGEST_POSITION
+from traintender.domain.log_entries import position_of
 from traintender.domain.runs import Plan
 from traintender.formats.configs.yaml_config import read_yaml_config
 
@@ -20,8 +20,7 @@ def plan_in_yaml(config: InputFile) -> Plan | None:
 
 
 def _count(value: object) -> int | None:
-    found = whole_number(value)
-    return found if found and found <= LARGEST_POSITION else None
+    return position_of(value) or None
 
 
 def _ultralytics(config: Config) -> Plan | None:

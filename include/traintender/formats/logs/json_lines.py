@@ -1,21 +1,18 @@
 """The part of a parser that is the same for all logs with one JSON object on each line."""
 
-import math
 import re
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import groupby, repeat
-from types import NoneType
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 from typing import Any, ClassVar
 
 from pydantic_core import from_json
 
-from traintender.core.documents import number, whole_number
 from traintender.core.errors import BadInputError
 from traintender.core.limits import LONGEST_LOG_LINE
-from traintender.domain.log_entries import LARGEST_POSITION, LogEntry
-from traintender.domain.runs import Metrics
+from traintender.domain.log_entries import LogEntry
 from traintender.formats.logs.line_parser import LineParser
+from traintender.formats.logs.values import positions_in
 
 JsonObject = dict[str, Any]
 
@@ -96,38 +93,3 @@ def _without_surrogates(line: bytes) -> object:
         return from_json(_ESCAPED_SURROGATE.sub(rb"\\ufffd", line))
     except ValueError:
         return None
-
-
-def position_of(value: object) -> int | None:
-    """The step or epoch that a JSON value holds, if it holds one."""
-    found = whole_number(value)
-    return found if found is not None and found <= LARGEST_POSITION else None
-
-
-def positions_in(rows: Sequence[JsonObject], key: str) -> list[int | None]:
-    """Each row's step or epoch under a key."""
-    values: list[Any] = list(map(dict.get, rows, repeat(key)))
-    types = set(map(type, values))
-    if types == {NoneType} or (types == {int} and 0 <= min(values) <= max(values) <= LARGEST_POSITION):
-        return values
-    return list(map(position_of, values))
-
-
-def value_of(value: object) -> float | None:
-    """A logged value as a number. None stays None, and whatever else is no finite number is NaN."""
-    finite = number(value)
-    return math.nan if finite is None and value is not None else finite
-
-
-def values_in(rows: Sequence[JsonObject], key: str) -> list[float | None]:
-    """Each row's value under a key, which may be infinite."""
-    values: list[Any] = list(map(dict.get, rows, repeat(key)))
-    return values if set(map(type, values)) <= {float, NoneType} else list(map(value_of, values))
-
-
-def metrics_in(values: Mapping[str, object]) -> Metrics:
-    """The values that are numbers, with None for those that are not finite."""
-    numbers = {name: number(value) for name, value in values.items()}
-    metrics = {name: value for name, value in numbers.items() if value is not None or isinstance(values[name], float)}
-    # COCO-style evaluations write -1 for a metric that has no objects to go by.
-    return metrics | {name: None for name, value in metrics.items() if value == -1 and ("AP" in name or "AR" in name)}

@@ -11,8 +11,9 @@ from traintender.domain.log_entries import LogEntry, Planned, Stated
 from traintender.domain.runs import Position
 from traintender.formats.checkpoints.openmmlab import OpenMMLabCheckpoints
 from traintender.formats.configs.openmmlab import plan_of, read_config, stated_in
-from traintender.formats.logs.json_lines import JsonLinesParser, JsonObject, positions_in
+from traintender.formats.logs.json_lines import JsonLinesParser, JsonObject
 from traintender.formats.logs.openmmlab import OpenMMLabLog, training_entries, validation_of
+from traintender.formats.logs.values import positions_in
 from traintender.formats.metadata import json_without
 
 # Early versions put the validation's metrics into the training row of the same iteration.

@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from traintender.domain.log_entries import CountsEpochs, LogEntry
+from traintender.domain.log_entries import CountsEpochs, LogEntry, position_of
 from traintender.domain.runs import Position, WorkDir
 from traintender.formats.checkpoints.openmmlab import OpenMMLabCheckpoints
 from traintender.formats.logs.base import LogOutline
-from traintender.formats.logs.json_lines import JsonLinesParser, JsonObject, position_of, positions_in
+from traintender.formats.logs.json_lines import JsonLinesParser, JsonObject
 from traintender.formats.logs.openmmlab import OpenMMLabLog, training_entries, validation_of
+from traintender.formats.logs.values import positions_in
 from traintender.formats.time_stamps import STAMP
 
 _STOPPED_EARLY = re.compile(rb"the monitored metric did not improve in the last|Stopping threshold reached")

@@ -20,7 +20,8 @@ from traintender.domain.log_entries import (
 from traintender.domain.runs import Hyperparameters, Plan, Position, WorkDir
 from traintender.formats.configs.openmmlab import plan_in_file, read_config, resolved, stated_in
 from traintender.formats.logs.base import GrowingLogFormat
-from traintender.formats.logs.json_lines import JsonObject, metrics_in, values_in
+from traintender.formats.logs.json_lines import JsonObject
+from traintender.formats.logs.values import metrics_in, values_in
 from traintender.formats.time_stamps import STAMP, stamp_in
 
 _BOOKKEEPING = frozenset(

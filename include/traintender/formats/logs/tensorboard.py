@@ -11,6 +11,7 @@ from traintender.core.errors import BadInputError
 from traintender.core.locations import InputFile
 from traintender.domain.log_entries import (
     LARGEST_POSITION,
+    LATEST_TIME,
     Accelerators,
     CountsEpochs,
     CountsFromZero,
@@ -47,7 +48,6 @@ from traintender.formats.logs.tensorboard_tags import (
 from traintender.formats.secrets import hyperparameters_of
 
 _CONFIGS = ("hparams.yaml", "config.yaml")  # Lightning's, and that of its command line
-_LATEST_TIME = 1e11  # seconds since 1970
 _SMALLEST_EPOCH = 1e-9
 
 
@@ -71,7 +71,7 @@ class _Parser(LogParser):
             if not isinstance(value, float):
                 self._read_statement(tag, value, done)
                 meanings.clear()
-            elif has_scalars and 0 <= step < LARGEST_POSITION and 0 <= time < _LATEST_TIME:
+            elif has_scalars and 0 <= step < LARGEST_POSITION and 0 <= time < LATEST_TIME:
                 meaning = meanings.get(tag) or self._learn(tag, meanings)
                 if meaning.role is training:
                     steps.add_training(step, time, meaning.name, meaning.series, value, done)

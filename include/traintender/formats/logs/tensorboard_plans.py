@@ -6,8 +6,8 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from traintender.core.documents import number, whole_number
-from traintender.domain.log_entries import LARGEST_POSITION
+from traintender.core.documents import number
+from traintender.domain.log_entries import LARGEST_POSITION, position_of
 from traintender.domain.runs import Hyperparameters, Plan
 
 _LENGTHS = ("train_iters", "max_steps", "max_iters", "max_train_steps", "total_steps", "num_training_steps")
@@ -48,8 +48,7 @@ class Schedule:
 
     def count(self, name: str) -> int | None:
         """A setting, if it is a positive whole number."""
-        value = whole_number(self.stated.get(name))
-        return value if value and value <= LARGEST_POSITION else None
+        return position_of(self.stated.get(name)) or None
 
     def plan(self, reached: int, *, has_ended: bool) -> Plan | None:
         stated = next(filter(None, map(self.count, _LENGTHS)), None)

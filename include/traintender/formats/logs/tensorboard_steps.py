@@ -10,7 +10,6 @@ from pydantic import PlainSerializer
 
 from traintender.domain.log_entries import GRAD_NORM, LOSS, LogEntry, Points, Validation
 from traintender.domain.runs import Position
-from traintender.formats.logs.json_lines import metrics_in
 from traintender.formats.logs.tensorboard_tags import (
     HUGGING_FACE,
     KERAS,
@@ -21,6 +20,7 @@ from traintender.formats.logs.tensorboard_tags import (
     is_better_loss,
     metric_name,
 )
+from traintender.formats.logs.values import metrics_in
 
 Scalar = Annotated[float, PlainSerializer(repr)]  # stored as text, since JSON has no NaN
 Row = tuple[int, float, dict[str, float]]  # a whole step, its time, and its values by series

@@ -26,12 +26,13 @@ from traintender.domain.log_entries import (
     Runtime,
     Stated,
     Validation,
+    position_of,
 )
 from traintender.domain.runs import Hyperparameters, Metrics, Plan, Position, WorkDir
 from traintender.formats.checkpoints.hugging_face import TRAINER_STATE, HuggingFaceCheckpoints, checkpoint_step
 from traintender.formats.checkpoints.hugging_face_files import WEIGHTS
 from traintender.formats.logs.base import LogOutline, Reading, Snapshot, SnapshotLogFormat
-from traintender.formats.logs.json_lines import metrics_in, position_of, value_of, values_in
+from traintender.formats.logs.values import metrics_in, value_of, values_in
 from traintender.formats.metadata import json_without
 from traintender.formats.secrets import hyperparameters_of
 

@@ -19,6 +19,7 @@ from traintender.domain.log_entries import (
 from traintender.domain.runs import Metrics, Plan, Position
 from traintender.formats.logs.console.endings import Ending
 from traintender.formats.logs.console.lines import Line
+from traintender.formats.logs.values import column_of
 
 _HELD_STEPS = 8  # so far may one rank's output lag behind another's
 _MOST_METRICS = 200
@@ -216,10 +217,7 @@ def _points(rows: list[_Row]) -> list[Points]:
     for has_times, group in groupby(rows, lambda row: row.time is not None):
         alike = list(group)
         logged = [row.values or {} for row in alike]
-        columns = {
-            name: [(math.nan if one[name] is None else one[name]) if name in one else None for one in logged]
-            for name in sorted(set().union(*logged))
-        }
+        columns = {name: column_of(logged, name) for name in sorted(set().union(*logged))}
         epochs, steps = zip(*(row.position for row in alike), strict=True)
         times = [row.time or 0 for row in alike] if has_times else None
         points.append(Points(list(epochs), list(steps), columns, times))

@@ -3,7 +3,7 @@
 import math
 import re
 
-from traintender.domain.log_entries import LARGEST_POSITION, LOSS, CountsFromZero
+from traintender.domain.log_entries import LOSS, CountsFromZero, position_of
 from traintender.domain.runs import Position
 from traintender.domain.training_settings import LogSettings
 from traintender.formats.logs.columns import choose_series, is_validation
@@ -32,13 +32,13 @@ class PatternReader:
     def has_step(self, line: Line) -> bool:
         """Whether this is the line of a step, which says more than the step alone."""
         logged = self._numbers(line) or {}
-        return _count(logged.get(self._step)) is not None and len(logged) > 1
+        return position_of(logged.get(self._step)) is not None and len(logged) > 1
 
     def read(self, line: Line, recorder: Recorder) -> bool:
         """Says whether any pattern matched."""
         if (logged := self._numbers(line)) is None:
             return False
-        step = _count(logged.get(self._step))
+        step = position_of(logged.get(self._step))
         values = series_in(logged, self._sources)
         metrics = {name: logged[name] for name in self._metrics if name in logged}
         if step is not None and (values or not metrics):
@@ -48,7 +48,7 @@ class PatternReader:
             recorder.step(_NAME, last, values, self._sources, line)
         if step is not None or self._step not in logged:
             recorder.validation(_NAME, None if step is None else Position(0, step), metrics)
-        if planned := _count(logged.get(_PLANNED)):
+        if planned := position_of(logged.get(_PLANNED)):
             recorder.plan_steps(planned)
         return True
 
@@ -71,7 +71,3 @@ class PatternReader:
 
 def _number(text: str) -> float | None:
     return number_in(text.replace(",", "") if "," in text and _THOUSANDS.fullmatch(text.strip()) else text)
-
-
-def _count(value: float | None) -> int | None:
-    return int(value) if value is not None and 0 <= value <= LARGEST_POSITION and value.is_integer() else None

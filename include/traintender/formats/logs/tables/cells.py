@@ -9,11 +9,11 @@ from datetime import UTC, datetime
 from pydantic_core import from_json
 
 from traintender.core.documents import number
-from traintender.formats.logs.json_lines import position_of
+from traintender.core.tables import GROUPED_DIGITS
+from traintender.domain.log_entries import position_of
 
 DELIMITERS = ",;\t|"
 _ABSENT = frozenset({"", "-", "n/a", "#n/a", "na", "null", "none"})
-_GROUPED = re.compile(r"[1-9]\d{0,2}([,.' \u00a0\u202f])\d{3}(\1\d{3})*")
 _EARLIEST_TIME, _LATEST_TIME = 1e9, 1e10  # in seconds since 1970: the years 2001 and 2286
 
 
@@ -57,7 +57,7 @@ def value_in(cell: object, delimiter: str | None) -> float | None:
         return math.nan
     except ValueError:
         text = str(cell).replace("\u2212", "-")
-        whole = _GROUPED.fullmatch(text)
+        whole = GROUPED_DIGITS.fullmatch(text)
         is_grouped = whole and (whole[1] != "," or whole[2] or delimiter == ",")
         value = float(text.replace(whole[1], "") if whole and is_grouped else text.replace(",", "."))
     return value if math.isfinite(value) else math.nan
@@ -67,7 +67,7 @@ def count_in(cell: object, delimiter: str | None) -> int | None:
     """A cell's step or epoch, if it holds one. Where semicolons part the cells, `1.000` is a thousand."""
     if not isinstance(cell, str) or cell.isdecimal():
         return position_of(cell)
-    if (whole := _GROUPED.fullmatch(cell)) and (whole[1] != "." or whole[2] or delimiter == ";"):
+    if (whole := GROUPED_DIGITS.fullmatch(cell)) and (whole[1] != "." or whole[2] or delimiter == ";"):
         return position_of(cell.replace(whole[1], ""))
     return position_of(cell.replace(",", "."))
 

@@ -1,7 +1,7 @@
 """Turns a table's rows into points, validations and marks."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import groupby
@@ -25,11 +25,11 @@ from traintender.domain.log_entries import (
 )
 from traintender.domain.runs import Metrics, Plan, Position
 from traintender.formats.logs.columns import words_of
-from traintender.formats.logs.json_lines import metrics_in
 from traintender.formats.logs.tables.cells import count_in, seconds_in, time_in, value_in
 from traintender.formats.logs.tables.layout import Layout, Sources, layout_of, matching
 from traintender.formats.logs.tables.presets import Preset, preset_named
 from traintender.formats.logs.tables.rows import Row, RowParser
+from traintender.formats.logs.values import column_of, metrics_in
 from traintender.formats.secrets import masked
 
 _NAMED_COLUMNS = 30  # in a message
@@ -250,18 +250,15 @@ def _batched(items: Iterable[Step | LogEntry]) -> Iterator[LogEntry]:
             yield from (item for item in group if not isinstance(item, Step))
             continue
         steps = [item for item in group if isinstance(item, Step)]
-        names = dict.fromkeys(name for step in steps for name in step.values)
+        logged = [step.values for step in steps]
+        names = dict.fromkeys(name for values in logged for name in values)
         yield Points(
             [step.position.epoch for step in steps],
             [step.position.step for step in steps],
-            {name: [_point(step.values, name) for step in steps] for name in names},
+            {name: column_of(logged, name) for name in names},
             [step.time or 0 for step in steps] if has_time else None,
         )
 
 
 def _kind_of(item: Step | LogEntry) -> tuple[bool, bool]:
     return (True, item.time is not None) if isinstance(item, Step) else (False, False)
-
-
-def _point(values: Mapping[str, float | None], name: str) -> float | None:
-    return math.nan if name in values and values[name] is None else values.get(name)
