@@ -29,12 +29,12 @@ from traintender.formats.checkpoints.lightning_stops import has_stopped_early
 from traintender.formats.configs.yaml_config import hyperparameters_in_yaml
 from traintender.formats.configs.yaml_plans import plan_in_yaml
 from traintender.formats.logs.base import LogOutline, LogParser, Parsed, RecognisedLogFormat
-from traintender.formats.logs.tensorboard_events import logged_in
-from traintender.formats.logs.tensorboard_folders import HPARAMS_FOLDER, LIGHTNING_VERSION, origin_of, work_dir_of
-from traintender.formats.logs.tensorboard_plans import Schedule, stated_in
-from traintender.formats.logs.tensorboard_records import RecordReader
-from traintender.formats.logs.tensorboard_steps import Row, Steps
-from traintender.formats.logs.tensorboard_tags import (
+from traintender.formats.logs.tensorboard.events import logged_in
+from traintender.formats.logs.tensorboard.folders import HPARAMS_FOLDER, LIGHTNING_VERSION, origin_of, work_dir_of
+from traintender.formats.logs.tensorboard.plans import Schedule, stated_in
+from traintender.formats.logs.tensorboard.records import RecordReader
+from traintender.formats.logs.tensorboard.steps import Row, Steps
+from traintender.formats.logs.tensorboard.tags import (
     HUGGING_FACE,
     KERAS,
     LIGHTNING,

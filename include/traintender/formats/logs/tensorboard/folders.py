@@ -3,7 +3,7 @@
 import posixpath
 import re
 
-from traintender.formats.logs.tensorboard_tags import Origin
+from traintender.formats.logs.tensorboard.tags import Origin
 
 LIGHTNING_VERSION = re.compile(r"version_\d+")
 HPARAMS_FOLDER = re.compile(r"\d{10}\.\d+")  # `add_hparams` names it after the time

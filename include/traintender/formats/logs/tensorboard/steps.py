@@ -10,7 +10,7 @@ from pydantic import PlainSerializer
 
 from traintender.domain.log_entries import GRAD_NORM, LOSS, LogEntry, Points, Validation
 from traintender.domain.runs import Position
-from traintender.formats.logs.tensorboard_tags import (
+from traintender.formats.logs.tensorboard.tags import (
     HUGGING_FACE,
     KERAS,
     PLAIN,
