@@ -81,6 +81,7 @@ def record_events(output: Store, events: Sequence[Event], key: str, now: datetim
 
 
 def is_recorded(output: Store, key: str) -> bool:
+    """Whether any writer has recorded events under this key."""
     return output.stat(_key_path(key)) is not None
 
 

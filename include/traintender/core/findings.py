@@ -145,4 +145,5 @@ def keep_since(findings: Iterable[Finding], earlier: Iterable[Finding]) -> list[
 
 
 def worst_first(findings: Iterable[Finding]) -> list[Finding]:
+    """The findings by severity and, within one, the oldest first."""
     return sorted(findings, key=lambda finding: (RANK[finding.severity], finding.since, finding.id))

@@ -47,6 +47,8 @@ class InputTracker:
 
 
 class _Addressed(Protocol):
+    """A file or a store, which a message can name."""
+
     @property
     def address(self) -> str: ...
 

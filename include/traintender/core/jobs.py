@@ -22,6 +22,7 @@ from traintender.core.storage.store import Store
 from traintender.core.summaries import JobSummary, read_summary
 
 S = TypeVar("S", bound=Settings)
+SourceFindings = Iterable[tuple[str, FindingDraft]]  # each with the name of its source
 
 PASS_SECONDS = 120  # a pass may be recorded this long after its listing, so times this close prove no clock wrong
 # Neither a change of permissions nor a restore alters a fingerprint, so only trying again shows it.
@@ -45,9 +46,7 @@ class FoundJob:
 
     run: str | None
     files: Sequence[InputFile]
-    needs: Sequence[
-        InputFile
-    ] = ()  # files that the settings name, such as a tokenizer; the job never goes on without them
+    needs: Sequence[InputFile] = ()  # files that the settings name, such as a tokenizer, and that it cannot do without
     counted: Sequence[InputFile] = ()  # files that it never opens, and takes only the name, size and time of
     results_used: Sequence[str] = ()  # the versions of other jobs' results that it reads; a change makes it pending
     destination: Store | None = None  # where the job publishes, besides its own folder
@@ -89,9 +88,7 @@ class Pipeline(Generic[S]):
     tidy_kinds: Sequence[FindingKind] = ()
     # Measures what changes although no input does, at each review, and gives each finding with its source.
     # A watcher takes the stored findings for current, so a changing figure wakes nothing.
-    measure: Callable[["Section[S]", Sequence["ReviewedJob"], datetime], Iterable[tuple[str, FindingDraft]]] | None = (
-        None
-    )
+    measure: Callable[["Section[S]", Sequence["ReviewedJob"], datetime], SourceFindings] | None = None
     measure_kinds: Sequence[FindingKind] = ()
     refusal_kind: FindingKind | None = None  # says that a job failed because it found its input unfit
     # Raised by a release whose jobs work out something new, so that each is done once more.
@@ -118,7 +115,7 @@ class Section(Generic[S]):
         return self.output.at(self.pipeline.name)
 
     def source(self, name: str) -> Source[S]:
-        """Each call gives fresh `locations`, which remember the gaps in their own listings."""
+        """One of its sources. Each call gives fresh `locations`, which remember the gaps in their own listings."""
         return Source(name, self.sources[name], replace(self.locations), self.output, self.sources)
 
     @property
@@ -167,7 +164,7 @@ class Job(Generic[S]):
 
     @cached_property
     def name(self) -> str:
-        """Unique in the pipeline, and the path of the job's folder in it."""
+        """The job's name, which is unique in the pipeline and is the path of the job's folder there."""
         return job_name(self.source, self.run)
 
     @property
@@ -220,7 +217,7 @@ class Work(InputTracker, Generic[S]):
 
     @contextmanager
     def reading(self, file: InputFile) -> Iterator[None]:
-        """Also go on without a file that is archived or may not be read.
+        """Leave a file out and go on, also if it is archived or may not be read.
 
         A denial is mostly a slip, so it never takes a file's data out of the outputs.
         """

@@ -25,10 +25,12 @@ MOST_INFLATION = 200  # of gzip; text shrinks about fivefold, and gzip can reach
 
 
 def require_few_enough(count: int, limit: int, things: str) -> None:
+    """Raise BadInputError for a file that has more of some things than the limit."""
     if count > limit:
         raise BadInputError(f"it has more than {limit:,} {things}, which is the limit; export only what is needed")
 
 
 def require_at_most(size: int, limit: int) -> None:
+    """Raise BadInputError for a file that has more bytes than the limit."""
     if size > limit:
         raise BadInputError(f"it has {size / MB:,.1f} MB, and the limit for a file of its kind is {limit // MB:,} MB")

@@ -22,6 +22,7 @@ _LEFTOVER = re.compile(
 
 
 def is_leftover(path: str) -> bool:
+    """Whether a path is hidden or temporary, and so no input."""
     return _LEFTOVER.search(path) is not None
 
 
@@ -81,7 +82,7 @@ class Locations:
         return InputFile(store, entry, Match(None, None, "")) if entry else None
 
     def files(self, path: str) -> list[InputFile]:
-        """All that a file, folder or pattern holds, sorted by path."""
+        """The files that a file's path, a folder's or a pattern stands for, sorted by path."""
         fixed, wild = split_fixed(path)
         if not wild and (only := self.file(path)):
             return [only]
@@ -115,7 +116,7 @@ def _gaps(store: Store, listing: Listing) -> dict[str, Gap]:
 
 
 def _may_be_unmounted(target: str) -> bool:
-    """An unmount leaves an empty folder, at a link's target or on the way to it."""
+    """Whether a link's target, or the last folder on the way to it, is empty, as an unmount leaves it."""
     while not os.path.isdir(target):
         target = os.path.dirname(target)
     return is_empty_folder(target)

@@ -16,7 +16,7 @@ class Prefix(Record):
 
     @classmethod
     def of(cls, size: int, head: bytes, tail: bytes) -> "Prefix":
-        """`head` is the start of the file, and `tail` is what comes just before `size`."""
+        """The prefix of a size, given the start of the file as `head` and what comes just before `size` as `tail`."""
         return cls(size=size, digest=hashlib.sha256(head[: min(size, END_SIZE)] + tail[-END_SIZE:]).hexdigest()[:20])
 
     @classmethod

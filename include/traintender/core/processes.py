@@ -23,7 +23,7 @@ class Process(Record):
 
     @property
     def runs_beside_this_one(self) -> bool:
-        """False also for one on another machine, of which nothing is known."""
+        """Whether it is another process of this machine, and still alive. Of other machines, nothing is known."""
         current = self.current()
         if self == current or self.host != current.host or self.began is None:
             return False

@@ -34,6 +34,8 @@ class UnreadableRecordError(UnavailableError):
 
 
 class _Unreadable(NamedTuple):
+    """Why a stored record cannot be used."""
+
     cause: str
     is_newer: bool = False
 
@@ -62,7 +64,7 @@ def load_permanent(kind: type[P], store: Store, entry: Entry | None) -> P | None
 
 
 def parse_derived(kind: type[R], data: bytes) -> R | None:
-    """The same as `load_derived`, for a record that is too large or changes too often to be worth keeping in memory."""
+    """Parse a derived record that is too large or changes too often to be kept in memory. None if it cannot be used."""
     parsed = _parse(kind, data)
     return None if isinstance(parsed, _Unreadable) else parsed
 

@@ -79,7 +79,10 @@ def _reviewed(scan: Scan) -> list[ReviewedJob]:
 
 
 def _summarize(scan: Scan, earlier: PipelineSummary | None, given: list[Finding]) -> PipelineSummary:
-    """A job that a good listing lacks is retired by not being mentioned. One that cannot be seen stays as it was."""
+    """The summary of a scan.
+
+    A job that a good listing lacks is retired by not being mentioned. One that cannot be seen stays as it was.
+    """
     pipeline = scan.section.pipeline
 
     def is_unseen(one: Finding | JobSummary) -> bool:
@@ -126,7 +129,7 @@ def _review_fault(scan: Scan, error: Exception) -> Finding:
 
 
 def _of_tidying_and_measuring(findings: Iterable[Finding], pipeline: Pipeline[Any]) -> list[Finding]:
-    """A job may have findings of the same kinds, but those name its run."""
+    """The findings that `tidy` and `measure` gave. A job may have some of the same kinds, but those name its run."""
     kinds = (*pipeline.tidy_kinds, *pipeline.measure_kinds)
     return [finding for finding in _of_kinds(findings, kinds) if finding.run is None]
 

@@ -117,9 +117,8 @@ def scan_section(
     for source in sources:
         folder = section.folder.at(safe_name(source))
         outputs = _index(folder)
-        listed = scan.listings[source] = (reusing and reusing.listings.get(source)) or _list_source(
-            section, source, scan.now
-        )
+        earlier = reusing.listings.get(source) if reusing else None
+        listed = scan.listings[source] = earlier or _list_source(section, source, scan.now)
         try:
             destinations = {job.found.destination for job in listed.jobs or ()} - published.keys()
             published |= {store: store.index() for store in destinations if store}
@@ -228,10 +227,8 @@ def _status_of(
     elif reason is None:
         state, reason = "current", "nothing is new"
     elif behind := gaps_before(receipt, gaps):
-        state, reason = (
-            "blocked",
-            f"files that its outputs derive from lie behind {behind[0].address}: {behind[0].cause}",
-        )
+        state = "blocked"
+        reason = f"files that its outputs derive from lie behind {behind[0].address}: {behind[0].cause}"
     elif attempt and attempt.fingerprint == job.fingerprint and now < attempt.retry_at and not forced:
         state = "set_aside" if attempt.is_killer else "backing_off"
         reason = "it keeps killing its worker" if attempt.is_killer else str(attempt.fault)

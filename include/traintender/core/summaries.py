@@ -61,10 +61,12 @@ class PipelineSummary(Record):
 
 
 def write_summary(output: Store, summary: PipelineSummary) -> None:
+    """Store a summary in place of its pipeline's last one."""
     output.at(SUMMARIES).write(f"{summary.pipeline}.json", summary.encode())
 
 
 def read_summary(output: Store, pipeline: str) -> PipelineSummary | None:
+    """A pipeline's last summary, or None if it has none that can be used."""
     folder = output.at(SUMMARIES)
     return load_derived(PipelineSummary, folder, folder.stat(f"{pipeline}.json"))
 

@@ -52,9 +52,7 @@ class Table:
         cell = row.cells[column]
         if cell.lower() in _ABSENT:
             return None
-        if (
-            self.decimal_comma and "." in cell and GROUPED_DIGITS.fullmatch(cell)
-        ):  # `1.250` may be over a thousand
+        if self.decimal_comma and "." in cell and GROUPED_DIGITS.fullmatch(cell):  # `1.250` may be over a thousand
             raise self._refusal(row, column, "a number without separators")
         value = number(cell.replace(",", ".") if self.decimal_comma else cell)
         if value is None:

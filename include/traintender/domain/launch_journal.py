@@ -100,7 +100,7 @@ class LaunchJournal:
         return UnavailableError(f"{cause}, so nothing is launched; {'upgrade traintender' if is_newer else afresh}")
 
     def _make_durable(self) -> None:
-        """A claim must outlast a power cut that its job, on another machine, outlasts."""
+        """Sync the journal's folder. A claim must outlast a power cut that its job, on another machine, outlasts."""
         if isinstance(self._folder, Folder):
             descriptor = os.open(self._folder.root / JOURNAL, os.O_RDONLY)
             with suppress(OSError):  # not every file system syncs folders
@@ -109,10 +109,12 @@ class LaunchJournal:
 
 
 def launches_folder(output: Store, source: str, run: str | None) -> Store:
+    """The folder of a run's or a study's job in `launches`, which holds its journal and its report."""
     return CommandLaunchesReport.job_folder(output, job_name(source, run))
 
 
 def with_changes(launches: Sequence[CommandLaunch], changed: Sequence[CommandLaunch]) -> list[CommandLaunch]:
+    """The launches, with the changed ones in place of those of the same numbers, and the new ones at the end."""
     return list({one.number: one for one in (*launches, *changed)}.values())
 
 
@@ -160,11 +162,7 @@ def record_launch_events(output: Store, source: str, run: str | None, launch: Co
     happened = (
         ("launch_asked", launch.asked_by and launch.noticed_at, f"{launch.asked_by} asked to launch {launch.name}"),
         ("launch_started", launch.started_at, f"launched the command for {launch.name}"),
-        (
-            ending,
-            launch.ended_at,
-            f"{launch.name}: {how}",
-        ),
+        (ending, launch.ended_at, f"{launch.name}: {how}"),
     )
     details = launch.model_dump(include={"number", "name", "step", "asked_by"})
     for kind, at, message in happened:

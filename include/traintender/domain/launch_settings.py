@@ -87,4 +87,5 @@ class OnConfig(LaunchSettings):
 
 
 def is_airflows(variable: str) -> bool:
+    """Whether an environment variable is one of Airflow's own."""
     return variable.lstrip("_").upper().startswith("AIRFLOW")

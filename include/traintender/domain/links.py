@@ -109,7 +109,10 @@ class _Finder:
         return next((self._at[folder] for folder in with_parents(address or "") if folder in self._at), [])
 
     def _having_saved(self, model: str | None) -> Sequence[LocatedRun]:
-        """A relative path counts if it leads into a work directory. One that ends there may be a hub's model id."""
+        """The trainings whose work directory holds a model's path.
+
+        A relative path counts if it leads into a work directory. One that ends there may be a hub's model id.
+        """
         if model is None or model.startswith(("/", "s3://")):
             return self._holding(model)
         found = next((self._by_ending[folder] for folder in with_parents(model)[1:] if folder in self._by_ending), [])

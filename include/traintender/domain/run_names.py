@@ -70,7 +70,10 @@ class Register:
         return assign_names(self._read()[1], listed)
 
     def claim(self, listed: Sequence[ListedRun]) -> dict[str, str]:
-        """The same, after recording it. The names differ from those of `names` where another process was first."""
+        """Record each work directory's name, and return the names by folder.
+
+        They differ from those of `names` where another process was first.
+        """
         for _ in range(_MOST_TRIES):
             editions, runs = self._read()
             names = assign_names(runs, listed)
@@ -204,7 +207,7 @@ def _newest_log(one: ListedRun) -> KnownLog | None:
 
 
 def _prefix(file: InputFile, size: int) -> Prefix | None:
-    """None for a log that cannot be read. Its own job reports that, and it must hold up no other."""
+    """The first bytes of a log, or None if it cannot be read. Its own job reports that, and it holds up no other."""
     try:
         return Prefix.read(file, size)
     except OSError:

@@ -61,6 +61,7 @@ class WorkDir:
     name_by_place: str = ""  # what its place would name it today, which differs from `run` once it was moved
     # All else that it holds. No job is done again for these, and a model may still refer to one.
     other_files: Mapping[str, InputFile] = field(default_factory=dict)
+    evals: Sequence[LinkedEvals] = ()  # given only where the source's settings may name one of their scores
 
     def files_below(self, folder: str) -> dict[str, InputFile]:
         """Files of every kind by their paths from a folder, which is "" for the top."""
@@ -68,8 +69,6 @@ class WorkDir:
         inside = (item for files in (self.files, self.other_files) for item in files.items())
         # A console log that lies outside goes by its address.
         return {path[len(start) :]: file for path, file in inside if path.startswith(start) and path != file.address}
-
-    evals: Sequence[LinkedEvals] = ()  # given only where the source's settings may name one of their scores
 
     @cached_property
     def folders(self) -> Mapping[str, Mapping[str, InputFile]]:

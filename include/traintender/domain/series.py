@@ -109,7 +109,7 @@ class Series:
         return Series(self.points[is_drawn])
 
     def _stretch_length(self) -> int:
-        """A power of two, so that each stretch is made of whole stretches of the shorter series."""
+        """The points in a stretch: a power of two, so that each is made of whole stretches of the shorter series."""
         return 1 << ((self.logged - 1) // _MOST_STRETCHES).bit_length()
 
     def _is_in_sample(self) -> NDArray[np.bool_]:
@@ -119,7 +119,7 @@ class Series:
         return (indices < _FIRST) | (spacing >= self._stretch_length()) | is_recent
 
     def _is_extreme(self) -> NDArray[np.bool_]:
-        """Of several equal extremes in a stretch, the earliest counts."""
+        """Which points are the lowest, the highest or the first NaN of their stretch. Of equals, the first counts."""
         stretches = self.indices // self._stretch_length()
         is_first = np.diff(stretches, prepend=-1) > 0
         starts, stretch_of = np.flatnonzero(is_first), np.cumsum(is_first) - 1

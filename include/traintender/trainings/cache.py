@@ -51,9 +51,10 @@ class _Content(CompactRecord):
 
 
 class RunCache:
-    """`earlier` is what was stored, and `kept` is what this pass used. Each entry is checked against its files.
+    """A run's cache during one pass: `earlier` is what was stored, and `kept` is what this pass used.
 
-    So the stored file may be old, damaged or deleted, and two jobs may write it at once.
+    Each entry is checked against its files, so the stored file may be old, damaged or deleted, and two jobs may write
+    it at once.
     """
 
     def __init__(self, earlier: _Content | None = None) -> None:
@@ -99,4 +100,5 @@ def _remembered(earlier: Mapping[str, T], kept: dict[str, T], key: str, work_out
 
 
 def files_digest(files: Sequence[InputFile]) -> str:
+    """A digest that changes when any of these files does."""
     return digest([(file.path, file.entry.version) for file in files])

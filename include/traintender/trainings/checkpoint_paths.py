@@ -97,6 +97,7 @@ def link_targets(work_dir: str, checkpoints: Sequence[Checkpoint]) -> Iterator[t
 
 
 def real_address(address: str) -> str:
+    """An address with all links resolved. S3 has none."""
     return address if address.startswith("s3://") else os.path.realpath(address)
 
 

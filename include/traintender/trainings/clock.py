@@ -109,7 +109,7 @@ def read_clock(
 
 
 def _logged_times(logged: Series) -> _StepTimes:
-    """The window is enough rows to span minutes, since a fast training's speed swings from second to second."""
+    """The step times that a log has. The window spans minutes, since a fast training's speed swings by the second."""
     timed = Series(logged.points[logged.values > 0])
     gaps = np.diff(timed.steps) / np.diff(timed.indices)
     seconds, window = timed.values.tolist(), WINDOW

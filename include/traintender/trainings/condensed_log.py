@@ -228,7 +228,7 @@ class Condenser:
         self._reach(epoch, steps)
 
     def _go_back_to(self, position: Position) -> None:
-        """The log repeats positions that it had passed, and its later word on them counts."""
+        """Take back all from a position on, since the log repeats what it had passed and its later word counts."""
         if position == self._log.last and self._take_back_waiting_row(position):
             return
         log = self.result()
@@ -241,7 +241,11 @@ class Condenser:
             log.first = position
 
     def _take_back_waiting_row(self, position: Position) -> bool:
-        """The quick way back by one row, which serves while all that was logged there is still waiting."""
+        """Take back the last row if it has not joined its series yet, and return whether that was done.
+
+        Where two ranks log each step, every second row comes here. Cutting the whole timeline instead would make such
+        a log twenty times slower to read.
+        """
         timeline = self._log.timeline
         span = timeline.epochs[-1]
         if span.rows == 1 or (timeline.validations and timeline.validations[-1].position >= position):

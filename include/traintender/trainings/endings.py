@@ -124,12 +124,12 @@ def _failed_at(job: Sequence[RunLog]) -> float:
 
 
 def _order(job: Sequence[RunLog]) -> tuple[float, int, str]:
-    """Schedulers number their jobs upwards, which settles the order of files that have one time."""
+    """A job's place in time. Schedulers number their jobs upwards, which orders the files that have one time."""
     return _written_at(job), len(job[0].path), job[0].path
 
 
 def _failures(job: Sequence[RunLog], logs: MergedLogs) -> list[Failure]:
-    """A job's outputs may each hold several launches. They are paired from the last one backwards."""
+    """The failures of one job. Its outputs may each hold several launches, which are paired from the last backwards."""
     main = job[0]
     leading = main if main in logs.leading and main.log.last else _written_before(_written_at(job), logs.leading)
     is_the_runs = any(map(_shows_a_trainer, job)) or _is_named_like_a_job(job)

@@ -52,7 +52,7 @@ def whole_log(bookmark: Bookmark, rest: bytes, fresh_parser: LogParser) -> Conde
 def _read_on(
     file: InputFile, fresh_parser: LogParser, bookmark: Bookmark, head: bytes
 ) -> tuple[Bookmark, bytes] | None:
-    """None if the file no longer begins with the bytes that the bookmark stands for."""
+    """Read from a bookmark on. None if the file no longer begins with the bytes that the bookmark stands for."""
     offset = bookmark.used.size
     start = max(offset - END_SIZE, 0)
     with file.store.open(file.path, range(start, file.entry.size)) as stream:

@@ -83,7 +83,7 @@ class History:
 
     @cached_property
     def _validated_furthest(self) -> "History":
-        """Of equals, the most trusted format's, so that the metrics keep their names from one pass to the next."""
+        """The history with the latest validation. Of equals the most trusted counts, so metrics keep their names."""
         histories = sorted((self, *self.parallel), key=lambda one: one.trust)
         return max(histories, key=lambda one: last.position.step if (last := one._own_last_validation) else -1)
 

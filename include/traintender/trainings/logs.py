@@ -100,10 +100,8 @@ def read_logs(
 def _read_growing(
     path: str, file: InputFile, log_format: GrowingLogFormat, settings: LogSettings | None, cache: RunCache
 ) -> RunLog:
-    key, parser = (
-        digest([log_format.name, path, settings and settings.model_dump()]),
-        log_format.new_parser(path, settings),
-    )
+    key = digest([log_format.name, path, settings and settings.model_dump()])
+    parser = log_format.new_parser(path, settings)
     bookmark, rest = follow(file, parser, cache.earlier.bookmarks.get(key))
     cache.kept.bookmarks[key] = bookmark
     is_named = settings is not None and settings.file is not None

@@ -19,10 +19,12 @@ from traintender.trainings.linked_results import linked_results
 
 
 def find(source: Source[TrainingSettings]) -> list[FoundJob]:
+    """One job for each run of a source, with the files that can change its report."""
     return find_training_jobs(source, files_for_monitoring)
 
 
 def do(work: Work[TrainingSettings]) -> Result:
+    """Do one run's job. The import is late because every scan loads this module."""
     from traintender.trainings.monitoring import monitor
 
     return monitor(work)

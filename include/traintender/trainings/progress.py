@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from traintender.core.documents import number
 from traintender.core.input_tracker import InputTracker
 from traintender.domain.checkpoints import Checkpoint
 from traintender.domain.log_entries import LOSS, BestStep
@@ -71,10 +72,11 @@ class TrainingProgress:
         """The training's regular checkpoints, in the order of their positions."""
         return self.latest.saved_checkpoints(self.work_dir) if self.latest else []
 
-    @cached_property
-    def losses(self) -> list[float]:
-        """A sample of the losses, which holds all of the first and the latest ones."""
-        return list(self.history.sample(LOSS).values.tolist())
+    @property
+    def loss(self) -> float | None:
+        """The last loss that was logged, if that is finite."""
+        losses = self.history.sample(LOSS).values
+        return number(float(losses[-1])) if len(losses) else None
 
     @cached_property
     def reached(self) -> int:
@@ -156,7 +158,7 @@ class TrainingProgress:
         return max(self.plan.log_interval or 0, 2 * self.latest.log.counts_from_zero)
 
     def _has_run_its_tail(self, plan: Plan, last: Position) -> bool:
-        """The iterations after the last multiple of the logging interval are not logged, so only a checkpoint tells."""
+        """Whether it ran the iterations after its last logged one, which only a checkpoint tells."""
         if not 0 < plan.length - last.step < self._slack:
             return False
         if self.logs[-1].log.counts_from_zero and last.step + 1 == plan.length:

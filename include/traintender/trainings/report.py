@@ -1,6 +1,5 @@
 """From a run's work directory to its report."""
 
-import math
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -55,7 +54,7 @@ def examine(
     checkpoints, launches = [one.report for one in stock], describe_launches(logs, progress, endings, settings, cache)
     clock = read_clock(progress, earlier, settings, tracker, now).given(endings, settings)
     state, cause = decide_state(progress, clock, endings, checkpoints, now)
-    validation, loss = progress.history.last_validation, next(reversed(progress.losses), math.nan)
+    validation = progress.history.last_validation
     last_checkpoint = logs.latest.last_checkpoint(work_dir) if logs.latest else None
     report = TrainingReport(
         state=state,
@@ -73,7 +72,7 @@ def examine(
         progress=min(progress.reached / progress.planned, 1) if progress.planned else None,
         metrics=validation.all_metrics if validation else {},
         validated_at=progress.validated_at,
-        loss=None if math.isnan(loss) else loss,
+        loss=progress.loss,
         logged_as=progress.history.sources(),
         log=progress.latest.path if progress.latest else None,
         formats=sorted({one.format_name for one in logs.every if one.log.launches or not one.format.tells_endings}),

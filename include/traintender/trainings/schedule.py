@@ -70,7 +70,7 @@ class PlanFinder:
         return None
 
     def _in_other_logs(self) -> Plan | None:
-        """Of a log that counts in another unit, the plan would not fit the positions."""
+        """The plan in a log of another format, unless that counts in another unit and so would not fit."""
         for one in sorted(self._others, key=lambda one: -one.file.entry.modified):
             plan = one.log.plan
             if (
@@ -82,7 +82,7 @@ class PlanFinder:
         return None
 
     def _in_configs(self) -> Plan | None:
-        """Not cached, because the plan may be in a `_base_` file."""
+        """The plan in the run's file in `configs`. It is not cached, because it may be in a `_base_` file."""
         if len(self._work_dir.configs) != 1:
             return None
         (file,) = self._work_dir.configs

@@ -28,7 +28,7 @@ def accelerators(logs: MergedLogs) -> int | None:
 
 
 def _last_of_each_format(logs: MergedLogs) -> list[RunLog]:
-    """The least trusted first."""
+    """The latest log of each format, the least trusted first."""
     by_age = sorted(logs.every, key=lambda one: (bool(one.log.hyperparameters), one.file.entry.modified))
     others = {one.format: one for one in by_age if not logs.latest or one.format is not logs.latest.format}
     return [*others.values(), *filter(None, [logs.latest])]

@@ -8,9 +8,7 @@ from typing import cast
 
 from pydantic import BaseModel, Field
 
-from traintender.domain.log_entries import (
-    Validation,
-)
+from traintender.domain.log_entries import Validation
 from traintender.domain.runs import Position, Unit
 from traintender.domain.series import Series
 from traintender.trainings.spans import EpochSpan
@@ -96,12 +94,14 @@ class WaitingPoints:
 
 
 def add_metrics(validation: Validation, columns: dict[str, WaitingPoints]) -> None:
+    """Add each of a validation's metrics to the points that wait under its name."""
     epoch, step = validation.position
     for name, value in validation.metrics.items():
         columns[name].add([epoch], [step], [math.nan if value is None else value])
 
 
 def extended_series(series: Mapping[str, Series], waiting: Mapping[str, WaitingPoints]) -> dict[str, Series]:
+    """The series with the waiting points added. Names beyond the limit are left out."""
     names = list(dict.fromkeys([*series, *waiting]))[:_MOST_METRICS]
     extended = {name: series.get(name) or Series() for name in names}
     for name in extended.keys() & waiting.keys():

@@ -23,6 +23,7 @@ Connect = Callable[[], "S3Client"]
 
 
 def client_config() -> "Config":
+    """The timeouts, retries and checksums of every S3 client."""
     from botocore.config import Config
 
     return Config(
@@ -45,6 +46,8 @@ def default_client() -> "S3Client":
 
 @dataclass(frozen=True)
 class Bucket(Store):
+    """The store of the objects below one prefix. It connects on first use."""
+
     name: str
     prefix: str  # empty, or ending in a slash
     connect: Connect = field(compare=False, repr=False)

@@ -26,6 +26,8 @@ _NOT_OFFERED = (errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP, errno.EPERM, errn
 
 @dataclass(frozen=True)
 class Folder(Store):
+    """The store of the files below one folder, which need not exist yet."""
+
     root: Path
 
     @property
@@ -172,6 +174,7 @@ def _naming(target: Path) -> Iterator[None]:
 
 
 def is_empty_folder(folder: str) -> bool:
+    """Whether a folder can be listed, and holds nothing."""
     try:
         with os.scandir(folder) as children:
             return next(children, None) is None
@@ -185,7 +188,10 @@ def _children(folder: Path) -> list[os.DirEntry[str]]:
 
 
 def _again_if_stale(call: Callable[[], T]) -> T:
-    """On NFS, what another machine deleted or replaced has a stale handle. A second call looks its name up anew."""
+    """Make a call, and once more if it meets a stale handle.
+
+    On NFS, what another machine deleted or replaced has one, and a second call looks its name up anew.
+    """
     try:
         return call()
     except OSError as error:

@@ -14,7 +14,7 @@ from traintender.core.storage.store import Store
 from traintender.domain.reports.base import Report
 from traintender.domain.runs import Unit
 
-_STOCKS = "publish/.models"  # their folder in the output location
+_PUBLISHED = "publish/.models"  # the folder of `PublishedModels` in the output location
 
 ChosenBy = Literal["final", "trainer", "best_by"]
 
@@ -82,12 +82,12 @@ class PublishedModels(CompactRecord):
     checks: dict[str, FileCheck] = Field(default_factory=dict)  # by path in the destination
 
     def write(self, output: Store, source: str) -> None:
-        output.at(_STOCKS).write(f"{safe_name(source)}.json", self.encode())
+        output.at(_PUBLISHED).write(f"{safe_name(source)}.json", self.encode())
 
 
 def read_published(output: Store, sources: Iterable[str]) -> dict[str, PublishedModels]:
     """What each of these sources has published, for those that have been reviewed."""
-    folder, names = output.at(_STOCKS), list(sources)
+    folder, names = output.at(_PUBLISHED), list(sources)
     entries = folder.index() if names else {}
     loaded = {name: load_derived(PublishedModels, folder, entries.get(f"{safe_name(name)}.json")) for name in names}
     return {name: published for name, published in loaded.items() if published}

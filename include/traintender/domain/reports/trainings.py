@@ -186,7 +186,10 @@ class TrainingReport(Report):
     curves: TrainingCurves
 
     def encode(self) -> bytes:
-        """One line for each key. Indenting thousands of numbers would take a quarter of a pass over a live run."""
+        """The report as JSON, with one line for each key.
+
+        Indenting thousands of numbers would take a quarter of a pass over a live run.
+        """
         lines = (
             f'  "{key}": {json.dumps(value, allow_nan=False, default=to_jsonable_python)}'
             for key, value in self.model_dump().items()

@@ -24,7 +24,7 @@ def _count(value: object) -> int | None:
 
 
 def _ultralytics(config: Config) -> Plan | None:
-    """`patience: 0` turns the early stop off, and `time` ends a run after so many hours."""
+    """Ultralytics's plan. `patience: 0` turns the early stop off, and `time` ends a run after so many hours."""
     if "imgsz" not in config or not (epochs := _count(config.get("epochs"))):
         return None
     patience = _count(config.get("patience"))
@@ -34,7 +34,7 @@ def _ultralytics(config: Config) -> Plan | None:
 
 
 def _timm(config: Config) -> Plan | None:
-    """Only the schedules that go in cycles are followed by a cooldown."""
+    """timm's plan. Only the schedules that go in cycles are followed by a cooldown."""
     if "cooldown_epochs" not in config or not (epochs := _count(config.get("epochs"))):
         return None
     if config.get("sched", "cosine") in ("cosine", "tanh", "poly"):

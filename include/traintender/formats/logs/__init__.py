@@ -34,4 +34,5 @@ def claim_log(path: str) -> ClaimedLog | None:
 
 
 def log_format_named(name: str) -> LogFormat:
+    """The format that a work directory lists one of its logs under."""
     return next(log_format for log_format in LOG_FORMATS if log_format.name == name)

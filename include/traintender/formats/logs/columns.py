@@ -18,6 +18,7 @@ _NAMES = {
 
 
 def words_of(name: str) -> list[str]:
+    """The words of a name in lower case, whatever parts them."""
     return re.findall(r"[a-z0-9]+", name.lower())
 
 

@@ -88,7 +88,7 @@ class JsonLinesParser(LineParser):
 
 
 def _without_surrogates(line: bytes) -> object:
-    """Python writes the bytes of a path that is not UTF-8 as lone surrogates, which strict JSON refuses."""
+    """Parse a line with lone surrogates, which is how Python writes the bytes of a path that is not UTF-8."""
     try:
         return from_json(_ESCAPED_SURROGATE.sub(rb"\\ufffd", line))
     except ValueError:

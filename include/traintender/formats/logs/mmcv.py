@@ -23,6 +23,8 @@ _VALIDATION_METRIC = re.compile(
 
 
 class _Parser(JsonLinesParser):
+    """Reads the header's config, the training rows, and the validations that follow them."""
+
     description = "an mmcv log"
     step_key = "iter"
 
@@ -68,7 +70,7 @@ class MmcvLog(OpenMMLabLog):
         return super().launch_name(path, file) if self.began_at(path) else path.removesuffix(".log.json")
 
     def copy_for_publishing(self, log: IO[bytes], target: IO[bytes], drop_meta: Sequence[str]) -> None:
-        """The first line repeats the checkpoint's `meta`."""
+        """Copy the log without the keys of `drop_meta` in its first line, which repeats the checkpoint's `meta`."""
         header, newline, rows = log.read(LONGEST_LOG_LINE + 2).partition(b"\n")
         target.write(json_without(header, drop_meta) + newline + rows)
         shutil.copyfileobj(log, target)

@@ -17,6 +17,8 @@ _TAIL = 1 << 14  # bytes
 
 
 class _Parser(JsonLinesParser):
+    """Reads the training rows, and works out where each validation took place, which its row may not say."""
+
     description = "an mmengine log"
     step_key = "step"
 

@@ -39,6 +39,6 @@ def _is_of_known_trainer(head: bytes) -> bool:
 
 
 def _fits_pattern(head: bytes, settings: LogSettings) -> bool:
-    """A file that the user named is a log even before its first step."""
+    """Whether a log's start has a step by the user's pattern. A file that the user named needs none."""
     reader = PatternReader(settings)
     return bool(settings.file) or any(reader.has_step(line) for line, _ in lines_in(head, 1, {}, lambda: True))

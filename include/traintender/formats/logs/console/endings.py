@@ -46,7 +46,7 @@ class Ending:
         return bool(self.tracebacks.lines_left or self.wrapped_lines_left or self.summary_lines_left)
 
     def read(self, line: Line, has_cue: bool) -> "Ending | None":
-        """Where the line tells of a second death, it returns the ending of a launch that had shown no other sign."""
+        """Read a line. If it tells of a second death, return the ending of a launch that had shown no other sign."""
         self.last_line = line.number
         if self.wrapped_lines_left:
             self._read_wrapped(line)
@@ -153,7 +153,7 @@ class Ending:
             self.wrapped_lines_left, self.last_error_line = 0, line.number
 
     def _read_summary(self, line: Line) -> None:
-        """torchrun names the rank that failed first, and may quote an error that its own output left out."""
+        """Read a line of torchrun's summary, which names the rank that failed first and may quote its error."""
         self.summary_lines_left = 0 if line.text.startswith("=====") else self.summary_lines_left - 1
         if found := _ROOT_CAUSE_FIELD.match(line.text):
             if found[1] == "host":
@@ -171,7 +171,7 @@ class Ending:
                 clue.cause = clue.cause.model_copy(update={"rank": self.summary_rank, "node": self.summary_host})
 
     def _find_node(self, line: Line) -> None:
-        """srun names the node of each task that failed."""
+        """Take the clue's node from a line in which srun names the tasks that failed."""
         clue, found = self.clue, errors.SRUN_TASKS.match(line.text)
         if not clue or not found or clue.cause.node:
             return

@@ -116,10 +116,12 @@ def is_exception(text: str) -> bool:
 
 
 def is_wrapper(text: str) -> bool:
+    """Whether an error only passes on another one, which its further lines hold."""
     return _WRAPPER.search(text) is not None
 
 
 def kind_of(text: str) -> CauseKind:
+    """The kind of cause that an error's message tells of."""
     return next((kind for kind, pattern in _KINDS.items() if pattern.search(text)), "exception")
 
 

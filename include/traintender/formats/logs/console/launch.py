@@ -52,7 +52,7 @@ class Launch:
 
 
 class Recorder:
-    """What a dialect tells its findings to. It lasts for one call of the parser."""
+    """Collects what the dialects read, and gives it as entries. It lasts for one call of the parser."""
 
     def __init__(self, launch: Launch, loss_name: str | None) -> None:
         self.launch = launch
@@ -186,7 +186,7 @@ class Recorder:
         return speaker != launch.last_speaker and launch.ending.failure() is None
 
     def _row_at(self, position: Position) -> _Row | None:
-        """None if it is too late to add to that position."""
+        """The row of a position, which is made if need be. None if it is too late to add to that position."""
         held = self.launch.held
         at = len(held)
         while at and held[at - 1].position >= position:

@@ -14,7 +14,7 @@ _BAR = re.compile(r"Epoch (\d{1,9}): +(?:\d+%)?\|[^|]*\| (\d{1,15})/")
 
 @dataclass
 class Lightning(ConsoleDialect):
-    """Its closing and early-stopping lines, and its progress bar as a sign that it trains on."""
+    """Reads Lightning's closing and early-stopping lines, and its progress bar as a sign that it trains on."""
 
     name = "lightning"
     cues = (

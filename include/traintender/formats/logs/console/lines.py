@@ -62,6 +62,7 @@ class Line(NamedTuple):
 
 
 def line_of(number: int, whole: str, is_torn: bool = False, is_nested_bar: bool = False) -> Line:
+    """A line, with its launcher's prefix told from its text."""
     prefix = _PREFIX.match(whole)
     assert prefix is not None  # all its parts are optional
     return Line(number, whole, prefix, whole[prefix.end() :], is_torn, is_nested_bar)

@@ -35,7 +35,7 @@ class PatternReader:
         return position_of(logged.get(self._step)) is not None and len(logged) > 1
 
     def read(self, line: Line, recorder: Recorder) -> bool:
-        """Says whether any pattern matched."""
+        """Record what a line says, and return whether any pattern matched."""
         if (logged := self._numbers(line)) is None:
             return False
         step = position_of(logged.get(self._step))
@@ -53,7 +53,7 @@ class PatternReader:
         return True
 
     def _numbers(self, line: Line) -> dict[str, float] | None:
-        """By group, of all the patterns that match. A step that cannot be read is NaN."""
+        """A line's numbers by group, or None if no pattern matches. A step that cannot be read is NaN."""
         logged = None
         for pattern in self._patterns:
             found = pattern.search(line.whole) or (pattern.search(line.text) if line.prefix[0] else None)

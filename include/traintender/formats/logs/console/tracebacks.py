@@ -43,6 +43,7 @@ class Clue:
 
 
 def clue_in(line: Line, sign: Sign) -> Clue:
+    """The clue that a line gives, with its text shortened and its secrets masked."""
     message = masked(" ".join(line.text.split()), _LONGEST_MESSAGE)
     node = sign.node or line.prefix["node"]
     node = masked(node, _LONGEST_MESSAGE) if node else None

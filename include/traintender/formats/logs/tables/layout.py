@@ -26,7 +26,7 @@ class Layout:
 def layout_of(
     columns: Sequence[str], preset: Preset, loss_setting: str | None, earlier: Mapping[str, list[str]]
 ) -> Layout:
-    """A series stays with the columns that it had `earlier`, for as long as the table has them."""
+    """What a table's columns hold. A series stays with the columns that it had `earlier` while the table has them."""
     ignored = matching(preset.ignored, columns)
     metrics = {*filter(is_validation, columns), *matching(preset.validation, columns)}
     sources = {series: [name] for series, name in choose_series(set(columns) - metrics).items()}
@@ -49,4 +49,5 @@ def layout_of(
 
 
 def matching(pattern: str | None, names: Sequence[str]) -> list[str]:
+    """The names that a preset's pattern fits. Without a pattern, there are none."""
     return [name for name in names if re.fullmatch(pattern, name, re.I)] if pattern else []

@@ -213,7 +213,7 @@ class TableParser(RowParser):
             yield Ended()
 
     def _rank(self, epoch: int, metrics: Metrics) -> Iterator[BestStep]:
-        """Where the ways to rank disagree the later best counts, so that no run is taken to have stopped too soon."""
+        """Give the best epoch so far. Where the ways to rank disagree the later counts, so no run ends too soon."""
         if (fitness := self.preset.fitness) is None:
             return
         scores = fitness(self.columns, {name: value or 0 for name, value in metrics.items()})

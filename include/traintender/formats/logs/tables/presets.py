@@ -42,7 +42,10 @@ def _is_ultralytics(path: str, columns: Collection[str]) -> bool:
 
 
 def _ultralytics_fitness(columns: Collection[str], scores: Scores) -> list[float]:
-    """Version 8.3 added the column `time`, and later stopped giving mAP50 a tenth of the weight."""
+    """The fitness by each rule that the table's version may have.
+
+    Version 8.3 added the column `time`, and later stopped giving mAP50 a tenth of the weight.
+    """
 
     def total(pattern: str) -> float:
         return sum(value for name, value in scores.items() if re.fullmatch(pattern, name, re.I))
@@ -120,6 +123,7 @@ TIME_NAMES = ("timestamp", "wall time", "walltime", "datetime", "time", "date")
 
 
 def preset_named(name: str) -> Preset:
+    """The preset that a parser has stored the name of."""
     return next(preset for preset in (*PRESETS, ANY_TABLE) if preset.name == name)
 
 

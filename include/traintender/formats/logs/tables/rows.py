@@ -78,7 +78,7 @@ class RowParser(LineParser):
                 self.columns = names
 
     def _csv_row(self, line: bytes, delimiter: str) -> Row | None:
-        """None for a damaged line. A header, which trainers repeat when they restart, is an empty row."""
+        """A line's row, or None if it is damaged. A header, which trainers repeat on a restart, is an empty row."""
         cells, width = cells_of(line, delimiter), len(self.columns)
         if self.step_column in cells and _are_names(cells) and not set(cells).isdisjoint(self._other_columns):
             self.columns = _without_empty_end(cells)

@@ -52,6 +52,8 @@ _SMALLEST_EPOCH = 1e-9
 
 
 class _Parser(LogParser):
+    """Reads an event file's records, and sorts their scalars into steps, validations and marks."""
+
     origin: Origin = Origin()
     records: RecordReader = Field(default_factory=RecordReader)
     steps: Steps = Field(default_factory=Steps)
@@ -115,7 +117,7 @@ class _Parser(LogParser):
                 self.schedule.epoch_at = (step, value)
 
     def _read_statement(self, tag: bytes, value: str | dict[str, object], done: list[Row | LogEntry]) -> None:
-        """Texts after the first step are samples of what a model wrote, and no settings."""
+        """Take in stated settings. Texts after the first step are samples of what a model wrote, and no settings."""
         if isinstance(value, str):
             value = stated_in(tag.decode(errors="replace"), value) if self.steps.first_step is None else {}
         if tag == b"args/text_summary" and {"per_device_train_batch_size", "output_dir"} <= value.keys():

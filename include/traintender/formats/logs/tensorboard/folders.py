@@ -18,6 +18,7 @@ _FOLDER_OF_EVENTS = re.compile(
 
 
 def origin_of(path: str, loss: str | None = None) -> Origin:
+    """What an event file's path says of its tags. `loss` is the tag that the user chose."""
     parent, folder = posixpath.split(posixpath.dirname(path))
     return Origin(folder, posixpath.basename(parent), _is_split(posixpath.dirname(path)), path.endswith(".v2"), loss)
 
@@ -49,5 +50,5 @@ def _is_split(folder: str) -> bool:
 
 
 def _is_a_trainers(head: bytes) -> bool:
-    """A Trainer begins with its arguments or, in a file for a last evaluation, with that evaluation's speed."""
+    """Whether a file begins as a Trainer's does: with its arguments, or with the speed of a last evaluation."""
     return bool(b"per_device_train_batch_size" in head or re.search(rb"(eval|test)/\w{0,99}steps_per_second", head))

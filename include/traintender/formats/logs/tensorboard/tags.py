@@ -97,6 +97,7 @@ _TRAINER_ROLES = {"train/train_runtime": Role.RUNTIME, "train/train_loss": Role.
 
 @lru_cache(4096)
 def meaning_of(tag: bytes, writer: Writer, origin: Origin) -> Meaning:
+    """What a tag stands for in a file of this writer and origin."""
     name = tag[:_LONGEST_TAG].decode(errors="replace")
     if writer is PLAIN and (told := _writer_told_by(name, origin)):
         return meaning_of(tag, told, origin)._replace(writer=told)
@@ -120,6 +121,7 @@ def meaning_of(tag: bytes, writer: Writer, origin: Origin) -> Meaning:
 
 
 def is_better_loss(name: str, than: str, writer: Writer) -> bool:
+    """Whether one tag is likelier than another to be the training loss."""
     preferred = [one for one in (than, name) if re.fullmatch(writer.loss, one)]
     return choose_loss(preferred or [than, name]) == name
 
