@@ -63,17 +63,17 @@ def test_two_sources_give_one_finding_although_no_training_writes(shop, disk):
 
 def test_checkpoints_that_pile_up_warn_ahead_and_show_in_the_status(shop, disk):
     seen = []
-    for count in range(1, 5):
+    for count in range(1, 9):
         save(shop, "disk/a/run", 100 * count, MB)
         seen += [severities(shop, 60 * count)]
-    assert seen == [[], [], ["warning"], ["warning"]]
+    assert seen == [[]] * 6 + [["warning"]] * 2
     status = ["status", "--fleet", str(shop.fleet_file)]
     (shown,) = json.loads(CliRunner().invoke(app, [*status, "--json"]).stdout)["disks"]
     assert (shown["path"], shown["free"]) == (str(disk), shutil.disk_usage(disk).free)
     assert shown["growth_per_hour"] == pytest.approx(MB, rel=0.02)
-    assert shown["seconds_until_full"] == pytest.approx(12.7 * 3600, rel=0.02)
+    assert shown["seconds_until_full"] == pytest.approx(8.65 * 3600, rel=0.02)
     text = CliRunner().invoke(app, status).stdout
-    assert f"{disk}: 12.7 MB free of 16.8 MB, grows by 1.01 MB an hour, full in 13 h" in text
+    assert f"{disk}: 8.72 MB free of 16.8 MB, grows by 1.01 MB an hour, full in 9 h" in text
 
 
 @pytest.mark.slow

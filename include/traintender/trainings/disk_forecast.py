@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 from traintender.domain.reports.disks import DiskAlarm, DiskSeverity, Reading
 
@@ -12,6 +12,8 @@ _WINDOWS = tuple(hours * HOUR for hours in (48, 24, 12, 6, 3, 1))
 _WARN_AHEAD = 24 * HOUR
 _LONGEST_SAVE = 15 * 60  # from a save's start until the checkpoint that it replaces is deleted
 _CALM = HOUR  # how long a finding outlasts its cause
+_ENOUGH_HISTORY = ((12, 3 * HOUR), (3, 12 * HOUR))  # so many readings over so long show how others' files come and go
+_STAGES = 24  # equal parts of a fall, whose durations tell a pause from its end
 _SPACING, _UNTHINNED = 300, 30  # all but the latest readings are thinned to one in so many seconds
 
 
@@ -39,23 +41,24 @@ def growth_per_second(readings: Sequence[Reading], demand: Demand) -> float | No
     """How fast the disk fills, or None while the readings are too few to tell.
 
     It goes by the lowest free space so far, which rotation and regular clean-ups leave level. A window counts if that
-    fell in both of its halves, which one large copy does not do, and by more than saves and others' files come and go.
+    fell in both of its halves, which one large copy does not do, by more than saves and others' files come and go, and
+    has not stopped falling. Until the history shows what comes and goes, the fall must be a third of the free space.
     """
     times, lows = [at for at, _ in readings], list(accumulate((free for _, free in readings), min))
     now, rate = times[-1], 0.0
+    has_history = any(len(times) >= count and now - times[0] >= span for count, span in _ENOUGH_HISTORY)
     for window in _WINDOWS:
         first = max(bisect_right(times, now - window) - 1, 0)
         span, fall = now - times[first], lows[first] - lows[-1]
-        if len(times) - first < 3 or fall <= max(1.05 * demand.total, 1.5 * _largest_rebound(readings[first:])):
-            continue
-        if span < HOUR and fall * _WARN_AHEAD / HOUR < lows[-1]:  # too little to carry minutes over to a day
+        noise = max(1.05 * demand.total, 1.5 * _largest_rebound(readings[first:]), 0 if has_history else lows[0] / 3)
+        if len(times) - first < 3 or fall <= noise or _has_stopped(times[first:], lows[first:]):
             continue
         middle = max(bisect_right(times, now - span / 2) - 1, first + 1)
         lesser_half = min(lows[first] - lows[middle], lows[middle] - lows[-1])
         found = min(fall, 4 * lesser_half) / span
         if found > 2 * rate:  # a longer window is the steadier one, unless the pace has changed
             rate = found
-    return rate if rate or (len(times) >= 3 and now - times[0] >= HOUR) else None
+    return rate if rate or has_history else None
 
 
 def severity_of(
@@ -75,6 +78,17 @@ def still_holds(alarm: DiskAlarm, reading: Reading, size: int, demand: Demand) -
     has_room = free > 1.1 * free_then and free >= max(2 * demand.largest, size / 10)
     is_moot = alarm.severity == "critical" and not demand.largest
     return now - then < _CALM and not has_room and not is_moot
+
+
+def _has_stopped(times: Sequence[float], lows: Sequence[int]) -> bool:
+    """Whether a fall has paused for over an hour, and for twice as long as it did before.
+
+    It is measured in stages, so that the few bytes which logs go on taking do not end the pause.
+    """
+    stages = [(lows[0] - low) * _STAGES // (lows[0] - lows[-1] + 1) for low in lows]
+    reached = [at for at, (before, stage) in zip(times[1:], pairwise(stages), strict=True) if stage > before]
+    longest = max((end - start for start, end in pairwise(reached)), default=0)
+    return bool(reached) and times[-1] - reached[-1] > max(HOUR, 2 * longest)
 
 
 def _largest_rebound(readings: Sequence[Reading]) -> int:
