@@ -18,7 +18,7 @@ def test_the_documented_command_moves_neither_airflow_nor_its_providers(tmp_path
     before = resolve(tmp_path, EXISTING)
     after = resolve(tmp_path, [*shlex.split(command.replace("$(airflow version | tail -1)", "3.3.0")), *before])
 
-    assert {"plotly", "safetensors"} <= after.keys() - before.keys()
+    assert {"plotly", "mmengine-lite"} <= after.keys() - before.keys()
     moved = {name for name in before if after[name] != before[name]}
     assert "apprise" in moved
     assert [name for name in moved if name.startswith("apache-airflow")] == []
