@@ -6,9 +6,9 @@ import yaml
 from tests.workshop import Workshop
 
 
-@pytest.fixture(scope="module")
-def shop(shared, tmp_path_factory):
-    shop = Workshop(tmp_path_factory.mktemp("public"))
+@pytest.fixture
+def shop(shared, tmp_path):
+    shop = Workshop(tmp_path)
     (shop.root / "data").symlink_to(shared / "data")
     shop.configure(**yaml.safe_load((shared / "fleet.yaml").read_text()))
     return shop

@@ -185,10 +185,8 @@ def test_a_viewer_can_scrape_and_cannot_trigger(demo):
         for one in text_string_to_metric_families(demo.airflow.fetch("/traintender/metrics", "viewer")[1])
     }
     assert [sample.value for sample in families["traintender_watcher_up"]] == [1] * 8
-    assert ["Run again" in demo.airflow.fetch("/traintender/evals", user)[1] for user in ("admin", "viewer")] == [
-        True,
-        False,
-    ]
+    assert "Run again" in demo.airflow.fetch("/traintender/evals", "admin")[1]
+    assert "Run again" not in demo.airflow.fetch("/traintender/evals", "viewer")[1]
     body = json.dumps({"logical_date": None, "conf": {"force": True}}).encode()
     assert demo.airflow.fetch("/api/v2/dags/aggregate_evals/dagRuns", "viewer", body)[0] == 403
 

@@ -30,9 +30,10 @@ def test_a_public_table_gives_its_values_and_its_ending(shop, shared, folder):
     (job,) = shop.run("trainings", later(days=30))
     report = shop.report(f"trainings/{job}/report.json")
     (name,), launches, state = report["formats"], report["launches"], report["state"]
-    found = [name, report["unit"], report["reached"], report["planned"], len(launches), state == "finished"]
+    found = [name, report["unit"], report["reached"], report["planned"], len(launches)]
     *position, loss, launched, has_finished = EXPECTED[folder]
-    assert found == [*position, launched, has_finished]
+    assert found == [*position, launched]
+    assert (state == "finished") is has_finished, state
     assert report["loss"] == pytest.approx(loss, rel=1e-6)
     wanted = METRICS.get(folder, {})
     assert {name: report["metrics"][name] for name in wanted} == pytest.approx(wanted, rel=1e-6)

@@ -7,7 +7,6 @@ import secrets
 import shutil
 from contextlib import suppress
 from datetime import timedelta
-from fnmatch import fnmatchcase
 from urllib.error import HTTPError
 from urllib.request import urlopen
 
@@ -24,7 +23,7 @@ from tests.faults.fleet import LOG, Trial
 from tests.old_history import DAG, LONG_AGO, OldHistory
 from tests.production.compose import CHECKOUT
 from tests.production.stack import prepared
-from tests.relay import permission
+from tests.s3_policy import STATEMENTS, grants_of, grants_used
 from tests.workshop import later
 from traintender.core.jobs import Request
 from traintender.core.review import is_outdated
@@ -77,6 +76,14 @@ def fleet(stack, hook):
     stack.log_in()
     settle(stack, fleet)
     return fleet
+
+
+@pytest.fixture(autouse=True)
+def _within_the_policy(stack):
+    """Fail a test by whose end the stack has asked more of S3 than the shipped policy allows."""
+    yield
+    ours = [call for call in stack.relay.calls if not call.key.startswith("requests/")]  # those are the example DAG's
+    grants_used(ours, grants_of(STATEMENTS))
 
 
 def settle(stack, fleet):
@@ -184,7 +191,9 @@ def test_an_alerts_link_leads_through_the_login_and_only_who_may_trigger_silence
     with httpx.Client(base_url=f"{stack.address}/traintender", headers=headers, timeout=120, trust_env=False) as client:
         for path in (f"finding?id={finding.id}", "run?pipeline=evals&source=lm&run=large", "runs", "history"):
             markup = client.get(path).raise_for_status().text
-            assert ("large" in markup, "finished" in markup, "data-change" in markup) == (True, False, False)
+            assert "large" in markup, path
+            assert "finished" not in markup, path
+            assert "data-change" not in markup, path
         form = {"finding": finding.id, "for": "2h", "reason": "known"}
         for path in ("silences/finding", "silences/run?source=lm&run=large", "launches/again?source=seg&number=1"):
             assert "may not trigger" in client.post(path, data=form).json()["detail"]
@@ -319,20 +328,3 @@ def test_old_history_and_logs_are_trimmed_while_the_stack_runs(stack, fleet):
     assert not parsed.exists()
     assert list(stack.volume("logs").glob("dag_processor/*/traintender/send_alerts.py.log")) != []
     assert stack.is_healthy("scheduler-1")
-
-
-def test_the_policy_grants_what_all_of_this_asked_of_s3_and_no_more(stack, fleet):
-    if not any("uploadId" in call.query for call in stack.relay.calls):
-        pytest.skip("judges the requests of the tests above, which were left out")
-    statements = json.loads((CHECKOUT / "deploy/s3-policy.json").read_text())["Statement"]
-    # No alias moves here. tests/registry/test_policy.py judges that statement.
-    statements = [one for one in statements if one["Sid"] != "MoveAliasesAndWithdraw"]
-    granted = {(action, resource) for one in statements for action in one["Action"] for resource in one["Resource"]}
-    used = set()
-    for call in stack.relay.calls:
-        if not call.key.startswith("requests/"):  # the example DAG's own
-            arn = f"arn:aws:s3:::{call.bucket}/{call.key}".rstrip("/")
-            fitting = {grant for grant in granted if grant[0] == permission(call) and fnmatchcase(arn, grant[1])}
-            assert fitting, call
-            used |= fitting
-    assert used == granted

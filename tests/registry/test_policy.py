@@ -1,19 +1,14 @@
 """What moving aliases asks of S3, against the shipped policy, and what it makes of S3's faults."""
 
-import json
-from fnmatch import fnmatchcase
-from pathlib import Path
-
 import pytest
 
 from tests.registry.shelf import ADA, served, shelve
-from tests.relay import permission
+from tests.s3_policy import grants_of, grants_used
 from traintender.publish.ledger import read_ledger
 from traintender.publish.moves import promote, reject, roll_back, withdraw
 
 pytestmark = pytest.mark.slow
 
-POLICY = Path(__file__).parents[2] / "deploy/s3-policy.json"
 FOR_RELEASING = ("ListEveryBucketOfTheFleetFile", "ReadPublishedModels", "MoveAliasesAndWithdraw")
 
 
@@ -27,15 +22,8 @@ def test_three_statements_grant_what_releasing_asks_of_s3_and_no_more(shop, s3, 
     reject(store, b, "staging", ADA)
     withdraw(store, b, ADA)
 
-    statements = [one for one in json.loads(POLICY.read_text())["Statement"] if one["Sid"] in FOR_RELEASING]
-    granted = {(action, resource) for one in statements for action in one["Action"] for resource in one["Resource"]}
-    used = set()
-    for call in relay.calls:
-        arn = f"arn:aws:s3:::traintender/{call.key.partition('/')[2]}".rstrip("/")
-        fitting = {grant for grant in granted if grant[0] == permission(call) and fnmatchcase(arn, grant[1])}
-        assert fitting, call
-        used |= fitting
-    assert used == granted
+    granted = grants_of(FOR_RELEASING)
+    assert grants_used(relay.calls, granted, s3) == granted
 
 
 def test_a_move_whose_answer_was_lost_is_not_taken_for_another_writers(shop, s3, relay):
