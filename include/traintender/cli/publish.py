@@ -36,7 +36,7 @@ def publish(
     everything: Annotated[bool, typer.Option("--all", help="Also the text log and the resolved config.")] = False,
     drop_meta: Annotated[list[str] | None, typer.Option(help="A metadata key to leave out; may be repeated.")] = None,
 ) -> None:
-    """Publish the final checkpoints of finished trainings, with no fleet file."""
+    """Publish the best or final checkpoints of finished trainings, with no fleet file."""
     if more_filters and not filters:
         raise UsageError(f"unexpected argument `{more_filters[0]}`")
     if safe_name(out_file) != out_file:

@@ -33,7 +33,7 @@ def first_changed(files: Iterable[InputFile]) -> InputFile | None:
 
 
 def require_unchanged(files: Iterable[InputFile]) -> None:
-    """Raise if a file has changed. Mapped memory follows its file, so the checked weights may have changed with it."""
+    """Raise if a file has changed, since what is uploaded of it may then differ from what was checked."""
     if file := first_changed(files):
         raise InterruptedError(f"{file.address} changed while it was being read")
 

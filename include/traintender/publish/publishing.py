@@ -59,9 +59,8 @@ def publish_run(
     report = get_report()
     own = {work_dir.files[path].path for path in own_logs(work_dir)}
     tracker.left_out[:] = [item for item in tracker.left_out if item.path in own]  # `trainings` reports the others
-    if first_changed(
-        work_dir.files[launch.log] for launch in report.launches if launch.finished
-    ):  # the listing is out of date
+    final_logs = (work_dir.files[launch.log] for launch in report.launches if launch.finished)
+    if first_changed(final_logs):  # the listing is out of date
         return PublishOutcome("its log is still being written")
     if any(item.unreadable for item in tracker.left_out):
         raise BadInputError(f"cannot tell whether {work_dir.run} has finished while one of its logs is unreadable")

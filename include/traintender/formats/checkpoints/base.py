@@ -110,10 +110,6 @@ class CheckpointFormat(ABC):
         """The model in one of this format's checkpoints, with no `results`. Raises NoModelError."""
         raise self.unpublishable(work_dir.address)
 
-    def require_saved_by(self, model: SavedModel, launch: LaunchReport, later: Sequence[LaunchReport]) -> None:
-        """Raise NoModelError if a model's own metadata say that another launch saved it. Most formats have none."""
-        return
-
     def load(self, model: SavedModel, settings: TrainingSettings, scratch: ExitStack) -> Weights:
         """Read and check a model's tensors, and run no code of its own. Raises BadInputError for an unfit one.
 

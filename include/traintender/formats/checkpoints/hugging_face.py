@@ -19,6 +19,7 @@ from traintender.domain.training_settings import TrainingSettings
 from traintender.formats.checkpoints.base import CheckpointFormat, NoModelError, Weights
 from traintender.formats.checkpoints.hugging_face_files import MODEL_FILE, PART_OF_MODEL, SHARD, WEIGHTS
 from traintender.formats.checkpoints.hugging_face_folders import model_at_top, model_in_checkpoint, why_no_model
+from traintender.formats.checkpoints.naming import COPY_SECONDS
 from traintender.formats.checkpoints.pickle_peek import values_in
 
 TRAINER_STATE = "trainer_state.json"
@@ -138,7 +139,7 @@ def _own_model_at_top(work_dir: WorkDir, launch: LaunchReport, instead_of: str) 
         why = why_no_model(work_dir, instead_of)
         raise NoModelError(f"neither {work_dir.address} nor its {instead_of} holds a model{why}")
     saved_at = max(file.entry.modified for name, file in model.files.items() if WEIGHTS.match(name))
-    if saved_at < work_dir.files[logs[0]].entry.modified - max(0.9 * launch.seconds, 60):
+    if saved_at < work_dir.files[logs[0]].entry.modified - max(0.9 * launch.seconds, COPY_SECONDS):
         raise NoModelError(f"the model in {model.address} is older than that training, and there is no {instead_of}")
     return model
 

@@ -17,6 +17,7 @@ from traintender.domain.training_settings import TrainingSettings
 from traintender.formats.checkpoints.base import Weights
 from traintender.formats.checkpoints.hugging_face_files import ENTRY_POINT, MODEL_FILE, MODULES, WEIGHTS
 from traintender.formats.checkpoints.hugging_face_needs import needs_among
+from traintender.formats.checkpoints.naming import COPY_SECONDS
 from traintender.formats.checkpoints.packing import HashedFile, PackedFolder, open_on_disk
 from traintender.formats.checkpoints.safetensors_file import lay_out, read_safetensors, write_safetensors
 from traintender.formats.checkpoints.tensors import StoredTensor, check_and_digest, combined_digest
@@ -79,7 +80,8 @@ def _shards(model: SavedModel) -> tuple[str, dict[str, set[str]]]:
         raise BadInputError(f"{model.address}: it has shards but no index of them")
     # The latest save counts. Within a copy's minute, safetensors come before pickles.
     latest = max(files[name].entry.modified for name in entries)
-    entry = min((name for name in entries if files[name].entry.modified > latest - 60), key=lambda name: ".bin" in name)
+    recent = (name for name in entries if files[name].entry.modified > latest - COPY_SECONDS)
+    entry = min(recent, key=lambda name: ".bin" in name)
     if not entry.endswith(".index.json"):
         return entry, {entry: set()}
     shards: dict[str, set[str]] = {}

@@ -8,11 +8,11 @@ from pathlib import PureWindowsPath
 
 from traintender.core.locations import InputFile
 from traintender.domain.checkpoints import Checkpoint, CheckpointNotes, TrainersChoice
+from traintender.formats.checkpoints.naming import saved_last
 from traintender.formats.checkpoints.pickle_peek import values_in
 
 _MONITORING = re.compile(r"\w*Checkpoint\w*\{'monitor': '([^']+)'")
 _COUNTERS = {"step", "epoch", "global_step"}  # monitored to keep the latest few, and not to choose a best
-_COPY_SECONDS = 60
 
 
 def read_notes(file: InputFile) -> CheckpointNotes:
@@ -41,11 +41,9 @@ def _step_as_logged(optimizer_steps: int | None, batches: int | None) -> int | N
 
 def chosen_among(checkpoints: Sequence[Checkpoint], notes: Mapping[str, CheckpointNotes]) -> list[TrainersChoice]:
     """The best by the word of the checkpoint that was saved last."""
-    telling = [one for one in checkpoints if one.name in notes and notes[one.name].best]
-    if not telling:
+    recent = saved_last([one for one in checkpoints if one.name in notes and notes[one.name].best])
+    if not recent:
         return []
-    latest = max(one.saved_at or 0 for one in telling)
-    recent = [one for one in telling if (one.saved_at or 0) > latest - _COPY_SECONDS]
     # Another callback may save at the same step, before the best is noted.
     last = max(
         recent, key=lambda one: (notes[one.name].step or 0, posixpath.basename(one.name) == notes[one.name].best)

@@ -1,4 +1,4 @@
-"""Where checkpoints lie, and what their names say."""
+"""Where checkpoints lie, and what their names and times say."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -9,6 +9,7 @@ from traintender.domain.runs import Unit
 
 ANY_PLACE = r"(?:[^/]+/){0,3}"  # the top of a work directory, or up to three folders below it
 NUMBER = r"(\d{1,15})(?!\d)"
+COPY_SECONDS = 60  # the times of a copied folder's files lie so close together, in any order
 
 UnitAndPosition = tuple[Unit | None, int | None]
 
@@ -31,3 +32,9 @@ def checkpoint_of(
 
 def in_order(checkpoints: Iterable[Checkpoint]) -> list[Checkpoint]:
     return sorted(checkpoints, key=lambda one: (one.position or 0, one.name))
+
+
+def saved_last(checkpoints: Sequence[Checkpoint]) -> list[Checkpoint]:
+    """The newest checkpoint, with those that are too close in time to be told from it, in their given order."""
+    latest = max((one.saved_at or 0 for one in checkpoints), default=0)
+    return [one for one in checkpoints if (one.saved_at or 0) > latest - COPY_SECONDS]

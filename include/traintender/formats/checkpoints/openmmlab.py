@@ -16,6 +16,7 @@ from traintender.domain.reports.trainings import FinishedTraining, LaunchReport
 from traintender.domain.runs import Plan, Unit, WorkDir
 from traintender.domain.training_settings import TrainingSettings
 from traintender.formats.checkpoints.base import CheckpointFormat, NoModelError, Weights
+from traintender.formats.checkpoints.naming import saved_last
 from traintender.formats.checkpoints.openmmlab_meta import peek_at_meta
 from traintender.formats.checkpoints.single_files import is_whole_torch_file, model_of_one_file
 from traintender.formats.checkpoints.training_state import KeyPath, drop_training_state
@@ -60,10 +61,8 @@ class OpenMMLabCheckpoints(CheckpointFormat):
             name = PureWindowsPath(pointer.read().decode("utf-8-sig", "replace").strip()).name
             if name.endswith(".pth"):
                 return _checkpoint(work_dir, name, _REGULAR)
-        # In a reused folder, the highest number may be an earlier training's. A copy's times lie within a minute.
-        saved = self.saved_by(work_dir, last_step)
-        latest = max((one.saved_at or 0 for one in saved), default=0)
-        return next((one for one in reversed(saved) if (one.saved_at or 0) > latest - 60), None)
+        # In a reused folder, the highest number may be an earlier training's.
+        return next(reversed(saved_last(self.saved_by(work_dir, last_step))), None)
 
     def plan_in(self, checkpoint: Checkpoint) -> Plan | None:
         meta = peek_at_meta(checkpoint.files[0])
@@ -86,25 +85,20 @@ class OpenMMLabCheckpoints(CheckpointFormat):
     def final_model(
         self, work_dir: WorkDir, launch: LaunchReport, training: FinishedTraining, later: Sequence[LaunchReport]
     ) -> SavedModel:
-        name = _final_name(training)
+        name = f"{training.unit}_{training.position}.pth"
         file = work_dir.files.get(name)
         # With a file name template, or saves by the other unit, it has another name. `load` checks its position.
         if file is None and (last := self.last(work_dir, training.reached)) and last.unit != training.unit:
             file = next(iter(last.files), None)
         if file is None:
             raise NoModelError(f"{work_dir.address} has no {name}")
+        if doubt := _why_not_its_own(peek_at_meta(file), launch, later):
+            raise NoModelError(f"{file.address} is not of the training of {launch.name}: {doubt}")
         files = {file.name: file}
-        model = SavedModel(file.address, files, training.results, unit=training.unit, position=training.position)
-        self.require_saved_by(model, launch, later)
-        return model
+        return SavedModel(file.address, files, training.results, unit=training.unit, position=training.position)
 
     def model_in(self, work_dir: WorkDir, checkpoint: Checkpoint) -> SavedModel:
         return model_of_one_file(work_dir, checkpoint)
-
-    def require_saved_by(self, model: SavedModel, launch: LaunchReport, later: Sequence[LaunchReport]) -> None:
-        (file,) = model.files.values()
-        if doubt := _why_not_its_own(peek_at_meta(file), launch, later):
-            raise NoModelError(f"{file.address} is not of the training of {launch.name}: {doubt}")
 
     def load(self, model: SavedModel, settings: TrainingSettings, scratch: ExitStack) -> Weights:
         from traintender.formats.checkpoints.torch_weights import read_torch_checkpoint
@@ -133,10 +127,6 @@ class OpenMMLabCheckpoints(CheckpointFormat):
         slack = max(self.step_slack, name.startswith("best_"))
         if saved_at is not None and abs(saved_at - position) > slack:
             raise BadInputError(f"its `meta.{unit}` is {saved_at}, not {position}")
-
-
-def _final_name(training: FinishedTraining) -> str:
-    return f"{training.unit}_{training.position}.pth"
 
 
 def _checkpoint(work_dir: WorkDir, name: str, naming: re.Pattern[str]) -> Checkpoint:

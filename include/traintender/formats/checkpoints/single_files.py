@@ -12,13 +12,12 @@ from traintender.domain.checkpoints import Checkpoint, CheckpointNotes, SavedMod
 from traintender.domain.runs import WorkDir
 from traintender.domain.training_settings import TrainingSettings
 from traintender.formats.checkpoints.base import CheckpointFormat, NoModelError, Weights
-from traintender.formats.checkpoints.naming import UnitAndPosition, checkpoint_of, in_order
+from traintender.formats.checkpoints.naming import UnitAndPosition, checkpoint_of, in_order, saved_last
 from traintender.formats.checkpoints.training_state import KeyPath, drop_training_state
 from traintender.formats.metadata import drop_keys
 
 _ZIP_START, _ZIP_END, _ZIP_END_SIZE = b"PK\x03\x04", b"PK\x05\x06", 22
 _PICKLE_START = b"\x80"
-_COPY_SECONDS = 60  # the times of a copied folder's files lie so close together, in any order
 
 _BEST = re.compile(r"(?<![a-z])best(?![a-z])", re.I)
 _NO_MODEL = re.compile(r"(?<![a-z])(optim[a-z]*|opt|scheduler|scaler|rng)(?![a-z])", re.I)
@@ -67,10 +66,7 @@ class SingleFileCheckpoints(CheckpointFormat):
 
     def last(self, work_dir: WorkDir, last_step: int) -> Checkpoint | None:
         """Of the files that were written last, one that is not just the best, and has the highest position."""
-        found = self.found_in(work_dir)
-        latest = max((one.saved_at or 0 for one in found), default=0)
-        recent = [one for one in found if (one.saved_at or 0) > latest - _COPY_SECONDS]
-        return max(recent, key=_lateness, default=None)
+        return max(saved_last(self.found_in(work_dir)), key=_lateness, default=None)
 
     def holds_a_model(self, checkpoint: Checkpoint) -> bool:
         return not _NO_MODEL.search(posixpath.basename(checkpoint.name))
