@@ -18,7 +18,7 @@ from datetime import timedelta
 
 from airflow.sdk import DAG
 
-from traintender_airflow.approvals import ApproveModelOperator, FindApprovalsOperator
+from traintender_airflow.approvals import APPROVE_TASK, ApproveModelOperator, FindApprovalsOperator
 from traintender_airflow.promoting import (
     ALIASES,
     AnnounceMoveOperator,
@@ -43,5 +43,5 @@ with DAG(
     AnnounceMoveOperator.partial(task_id="announce", outlets=[ALIASES]).expand(move=moves.output)
     proposals = FindApprovalsOperator(task_id="find_approvals")
     ApproveModelOperator.partial(
-        task_id="approve", execution_timeout=None, map_index_template="{{ task.version_label }}"
+        task_id=APPROVE_TASK, execution_timeout=None, map_index_template="{{ task.version_label }}"
     ).expand(proposal=proposals.output)

@@ -13,53 +13,71 @@ from airflow.sdk import Context, Param
 from airflow.sdk.definitions.param import ParamsDict
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException, TaskAwaitingInput
 
+from traintender.core.documents import Record
 from traintender.core.errors import BadInputError, UsageError
 from traintender.core.jobs import Source
 from traintender.core.names import printable
+from traintender.core.records import load_derived
 from traintender.core.storage.store import Store
 from traintender.domain.reports.publish import ModelVersion
 from traintender.domain.training_settings import TrainingSettings
 from traintender.fleet import Fleet
 from traintender.publish import moves
-from traintender.publish.promotion import MOST_APPROVALS, Proposal, awaiting_approval, destination_of, still_stands
+from traintender.publish.promotion import Proposal, awaiting_approval, destination_of, still_stands
 from traintender.publish.registry import read_registry
 from traintender_airflow.fleet import current_fleet
 from traintender_airflow.promoting import CLAIMS, PromotionOperator, record_outcome
 
+APPROVE_TASK = "approve"
 _LOOK_AGAIN = timedelta(minutes=30)  # how long a request may stay open after it was overtaken
+_FACTS = ("Run", "Version", "Step", "Published")
+_ENDED = {"success", "failed", "skipped", "upstream_failed", "removed"}
+
+
+class Asker(Record):
+    """The mapped task that asks about a proposal."""
+
+    run_id: str
+    map_index: int
 
 
 class FindApprovalsOperator(PromotionOperator):
-    """Gives the proposals that need an approval and that no open run asks about, as JSON."""
+    """Gives the proposals that need an approval and that no open task asks about, as JSON."""
 
     def execute(self, context: Context) -> list[str]:
         fleet, task = current_fleet(), context["ti"]
 
-        def is_open(run_id: str) -> bool:
-            return task.get_dr_count(task.dag_id, run_ids=[run_id], states=["queued", "running"]) > 0
+        def is_open(asker: Asker) -> bool:
+            runs = [asker.run_id]
+            if not task.get_dr_count(task.dag_id, run_ids=runs, states=["queued", "running"]):
+                return False
+            states = task.get_task_states(task.dag_id, map_index=asker.map_index, task_ids=[APPROVE_TASK], run_ids=runs)
+            return _ENDED.isdisjoint(states.get(asker.run_id, {}).values())
+
+        claimed: list[str] = []
 
         def work(source: Source[TrainingSettings]) -> Iterator[str]:
             if source.settings.promote:
-                for proposal in awaiting_approval(source, read_registry(destination_of(source)))[:MOST_APPROVALS]:
-                    if claim_approval(fleet.output, proposal, context["run_id"], is_open):
-                        yield proposal.encode().decode()
+                for proposal in awaiting_approval(source, read_registry(destination_of(source))):
+                    if claim_approval(
+                        fleet.output, proposal, Asker(run_id=context["run_id"], map_index=len(claimed)), is_open
+                    ):
+                        claimed.append(proposal.encode().decode())
+                        yield claimed[-1]
 
         return self.for_each_source(fleet, context, work)
 
 
-def claim_approval(output: Store, proposal: Proposal, run_id: str, is_open: Callable[[str], bool]) -> bool:
-    """Whether this DAG run is the one to ask. The claim of a run that has ended, or was lost, is taken over."""
+def claim_approval(output: Store, proposal: Proposal, asker: Asker, is_open: Callable[[Asker], bool]) -> bool:
+    """Whether this task is the one to ask. The claim of a task that has ended, or was lost, is taken over."""
     path = _claim_path(proposal)
-    if output.stat(path):
-        try:
-            holder = output.read(path).decode(errors="replace")
-        except FileNotFoundError:  # it was answered just now
+    if entry := output.stat(path):
+        holder = load_derived(Asker, output, entry)
+        if holder and holder.run_id != asker.run_id and is_open(holder):
             return False
-        if holder == run_id or is_open(holder):
-            return holder == run_id
         output.delete(path)
     try:
-        output.write(path, run_id.encode(), if_absent=True)
+        output.write(path, asker.encode(), if_absent=True)
     except FileExistsError:
         return False
     return True
@@ -115,8 +133,7 @@ class ApproveModelOperator(ApprovalOperator):
             raise self._overtaken(fleet, f"This answer cannot apply: {error}") from None
         except BadInputError as error:
             raise AirflowFailException(str(error)) from error
-        finally:
-            fleet.output.delete(_claim_path(asked))
+        fleet.output.delete(_claim_path(asked))
         record_outcome(fleet.output, context, None)
         return None
 
@@ -154,9 +171,6 @@ def comparison(proposal: Proposal) -> str:
     return "\n".join(
         [f"{_cell(proposal.grounds)}.", "", head, "|---|---|---|", *body, "", _cell(proposal.version.model_path)]
     )
-
-
-_FACTS = ("Run", "Version", "Step", "Published")
 
 
 def _figures(version: ModelVersion) -> dict[str, object]:

@@ -27,11 +27,16 @@ def configure(shop, approval, **others):
     shop.configure(trainings={**others, "seg": {"path": "in", "publish_to": "models", **rule}})
 
 
-def run(operator, run_id, open_runs=()):
+def run(operator, run_id, open_runs=(), states=()):
+    """Execute a task of a DAG run. `states` are those of the open runs' tasks `approve`."""
+
     def count(dag_id, run_ids, states):
         return len(set(run_ids) & set(open_runs))
 
-    task = SimpleNamespace(dag_id="promote_models", task_id="task", get_dr_count=count)
+    def task_states(dag_id, map_index, task_ids, run_ids):
+        return {run_ids[0]: {f"approve_{map_index}": states[map_index]}} if states else {}
+
+    task = SimpleNamespace(dag_id="promote_models", task_id="task", get_dr_count=count, get_task_states=task_states)
     return operator(task_id="task").execute({"ti": task, "run_id": run_id})
 
 
@@ -48,6 +53,14 @@ def test_a_proposal_is_asked_by_one_open_run_and_again_once_that_is_lost(store):
     assert run(FindApprovalsOperator, "first") == [asked]  # a retry
     assert run(FindApprovalsOperator, "second", open_runs=["first"]) == []
     assert run(FindApprovalsOperator, "third") == [asked]
+
+
+def test_a_request_that_failed_is_made_again_while_another_of_its_run_still_waits(store):
+    shelve(store, "a", loss=1.0)
+    shelve(store, "b", loss=2.0)
+    _, second = run(FindApprovalsOperator, "first")
+    assert run(FindApprovalsOperator, "second", ["first"], ["awaiting_input", "up_for_retry"]) == []
+    assert run(FindApprovalsOperator, "third", ["first"], ["awaiting_input", "failed"]) == [second]
 
 
 def test_a_request_goes_on_waiting_until_it_is_found_overtaken(store):

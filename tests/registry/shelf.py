@@ -10,7 +10,7 @@ from traintender.publish.moves import Author
 ADA, BOB = Author("ada", "it reads better"), Author("bob", "it is faster")
 
 
-def shelve(store, run, source="seg", **results):
+def shelve(store, run, source="seg", tensors=None, **results):
     """Publish a run's model, later than all before it, and return its SHA-256."""
     weights = f"the weights of {run}".encode()
     sha256, path = hashlib.sha256(weights).hexdigest(), f"{run}/model.pth"
@@ -27,7 +27,7 @@ def shelve(store, run, source="seg", **results):
         sha256=sha256,
         files=[StoredFile(path=path, size=len(weights), sha256=sha256)],
         attachments=[],
-        tensor_digest=sha256[::-1],
+        tensor_digest=tensors or sha256[::-1],
         checkpoint=f"/gone/{run}/iter_200.pth",
         checkpoint_size=1,
         published_at=datetime(2024, 1, 1, tzinfo=UTC) + timedelta(minutes=len(store.index())),

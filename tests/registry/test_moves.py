@@ -1,6 +1,7 @@
 """Aliases and withdrawals, through the commands and the functions behind them."""
 
 import getpass
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -128,6 +129,14 @@ def test_a_damaged_alias_is_found_by_verify_and_written_again(store):
     assert "does not show its last move" in list(verify(store, "models.json"))[-1].faults[0]
     write_aliases(store)
     assert served(store) == "a"
+
+
+def test_a_copy_of_a_destination_is_sound_unless_an_alias_leads_to_other_weights(shop, store):
+    promote(store, shelve(store, "a"), "production", ADA)
+    copy = Folder(shutil.copytree(shop.root / "models", shop.root / "backup"))
+    assert [checked.faults for checked in verify(copy, "models.json")] == [[]]
+    copy.write("aliases/production.json", copy.read("aliases/production.json").replace(b"a/model.pth", b"b/model.pth"))
+    assert "does not show its last move" in list(verify(copy, "models.json"))[-1].faults[0]
 
 
 def test_rollbacks_walk_further_back_and_skip_what_was_withdrawn(store):

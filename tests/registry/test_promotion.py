@@ -7,7 +7,7 @@ from tests.registry.shelf import ADA, served, shelve
 from traintender.cli.app import app
 from traintender.core.errors import BadInputError, UsageError
 from traintender.core.events import read_events
-from traintender.publish.moves import promote, reject, roll_back, withdraw
+from traintender.publish.moves import Author, OvertakenError, promote, reject, roll_back, withdraw
 from traintender.publish.promotion import awaiting_approval, promote_unasked
 from traintender.publish.registry import read_registry
 
@@ -65,6 +65,28 @@ def test_a_version_waits_until_it_is_rejected_withdrawn_or_beaten(shop, store):
     assert waiting(shop, store) == ["b", "a"]
     promote(store, hashes["b"], "production", ADA)
     assert waiting(shop, store) == []
+
+
+def test_an_approval_cannot_overrule_a_rejection_but_a_promotion_by_hand_can(store):
+    sha256 = shelve(store, "a", loss=1.0)
+    reject(store, sha256, "production", ADA)
+    with pytest.raises(OvertakenError, match="ada rejected a"):
+        promote(store, sha256, "production", Author("bob", "approved", is_by_hand=False), after=0)
+    assert promote(store, sha256, "production", ADA).number == 2
+
+
+def test_withdrawn_weights_take_no_alias_as_another_runs_version(shop, store):
+    promote(store, shelve(store, "first", loss=3.0), "production", ADA)
+    promote(store, shelve(store, "copy", tensors="same"), "production", ADA)
+    promote(store, shelve(store, "last", loss=2.0), "production", ADA)
+    bad, twin = (shelve(store, run, tensors="same", loss=1.0) for run in ("bad", "twin"))
+    said = CliRunner().invoke(app, ["models", "withdraw", store.address, bad, "--reason", "leak"]).stdout
+    assert f"twin ({twin[:8]}) has the same weights" in said
+    assert promote_unasked(source(shop)) is None
+    with pytest.raises(BadInputError, match="withdrawn for good"):
+        promote(store, twin, "production", ADA)
+    assert roll_back(store, "production", ADA).version.config == "first"
+    assert withdraw(store, twin, ADA).sha256 == twin
 
 
 def test_a_holder_without_the_metric_is_replaced_only_by_a_person(shop, store):

@@ -81,6 +81,12 @@ def withdraw(destination: Destination, version: Version, reason: Reason, fleet: 
     """Take a version out of the index for good. Its files stay, and are never restored or published again."""
     with _deciding(destination, fleet) as store:
         _tell(moves.withdraw(store, version, _author(reason)), store, "It is withdrawn already.")
+        registry = read_registry(store)
+        digest = registry.find(version).tensor_digest
+        for twin in (one for one in registry.offered if one.manifest.tensor_digest == digest):
+            console().print(
+                printable(f"{twin.entry.label} has the same weights, and is listed until it is withdrawn too.")
+            )
 
 
 @contextmanager

@@ -3,14 +3,16 @@
 from traintender.core.documents import encode_json, parse_json, whole_number
 from traintender.core.errors import BadInputError, UnavailableError
 from traintender.core.storage.store import Store
-from traintender.publish.ledger import LEDGER, Decision, read_ledger
+from traintender.publish.ledger import Decision, Ledger, decision_path, read_ledger
 
+_FOLDER = "aliases"
 _FORMAT_VERSION = 1
 _MOST_TRIES = 10
 
 
 def alias_path(alias: str) -> str:
-    return f"aliases/{alias}.json"
+    """The path of an alias's file in its destination."""
+    return f"{_FOLDER}/{alias}.json"
 
 
 def alias_document(destination: Store, move: Decision) -> dict[str, object]:
@@ -36,28 +38,48 @@ def served_move(destination: Store, alias: str) -> int | None:
         return None
 
 
-def is_served(destination: Store, alias: str, move: Decision) -> bool:
-    """Whether an alias's file is exactly what this move makes it."""
+def shows_move(destination: Store, alias: str, move: Decision) -> bool:
+    """Whether an alias's file shows this move. Its writer may have known the destination by another address."""
     try:
-        return destination.read(alias_path(alias)) == encode_json(alias_document(destination, move))
-    except FileNotFoundError:
+        stored = parse_json(destination.read(alias_path(alias)))
+        model_path = stored["model_path"]
+    except (FileNotFoundError, BadInputError, LookupError, TypeError):
         return False
+    wanted = parse_json(encode_json(alias_document(destination, move))) | {"model_path": model_path}
+    return stored == wanted and str(model_path).endswith(f"/{move.file}")
+
+
+def read_whole_ledger(destination: Store) -> Ledger:
+    """Read the ledger, and raise if an alias shows a move that it lacks. No gap gives away a lost last file."""
+    names = [name.removesuffix(".json") for name in destination.at(_FOLDER).index() if name.endswith(".json")]
+    served = {alias: served_move(destination, alias) or 0 for alias in names}
+    ledger = read_ledger(destination)  # last, since a move reaches the ledger first
+    for alias, number in served.items():
+        if number > ledger.last_move(alias):
+            lost = destination.address_of(decision_path(destination, number))
+            raise UnavailableError(
+                f"{destination.address_of(alias_path(alias))} shows the move {number}, which the ledger lacks; "
+                f"restore {lost}, or delete the alias's file to undo the move"
+            )
+    return ledger
 
 
 def write_aliases(destination: Store) -> None:
     """Write the aliases' files until they agree with a fresh ledger, so that a slow writer undoes no later move."""
     for _ in range(_MOST_TRIES):
-        ledger = read_ledger(destination)
-        behind = {alias: move for alias, move in ledger.aliases.items() if not is_served(destination, alias, move)}
+        moves = read_whole_ledger(destination).aliases
+        wanted = {alias: encode_json(alias_document(destination, move)) for alias, move in moves.items()}
+        behind = [alias for alias in moves if _content(destination, alias) != wanted[alias]]
         if not behind:
             return
-        for alias, move in behind.items():
-            served = served_move(destination, alias) or 0
-            if served <= move.number:
-                destination.write(alias_path(alias), encode_json(alias_document(destination, move)))
-            elif served > read_ledger(destination).last_move(alias):
-                raise UnavailableError(
-                    f"{destination.address_of(alias_path(alias))} shows the move {served}, which "
-                    f"{destination.address_of(LEDGER)} lacks; restore that file, or delete the alias's to undo the move"
-                )
+        for alias in behind:
+            if (served_move(destination, alias) or 0) <= moves[alias].number:
+                destination.write(alias_path(alias), wanted[alias])
     raise UnavailableError(f"the aliases of {destination.address} keep being changed by another writer")
+
+
+def _content(destination: Store, alias: str) -> bytes | None:
+    try:
+        return destination.read(alias_path(alias))
+    except FileNotFoundError:
+        return None

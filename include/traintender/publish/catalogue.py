@@ -55,6 +55,10 @@ class Manifest(PermanentRecord):
     chosen_by: ChosenBy | None = None
     reason: str | None = None
 
+    def is_of_inner_destination(self, path: str) -> bool:
+        """Whether this manifest, found at a path, is of another `publish_to` that lies within the one listed."""
+        return path.rpartition("/")[0].endswith("/" + self.file.rpartition("/")[0])
+
     def version_in(self, destination: Store) -> ModelVersion:
         """The version as the index and reports show it. The addresses of inputs stay in the manifest."""
         shared = self.model_dump(include=set(ModelVersion.model_fields))

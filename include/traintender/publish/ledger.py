@@ -11,6 +11,7 @@ from typing import Literal
 
 from pydantic import AwareDatetime
 
+from traintender.core.documents import Record
 from traintender.core.errors import UnavailableError
 from traintender.core.numbered_files import NumberedFiles
 from traintender.core.records import PermanentRecord, load_permanent
@@ -22,8 +23,21 @@ LEDGER = "registry"  # its folder in the destination
 Action = Literal["promote", "rollback", "reject", "withdraw"]
 
 
-class Decision(PermanentRecord):
-    """One decision about a version, with who made it, when and why."""
+class Subject(Record):
+    """The version that a decision is about. It names that version also after its manifest is gone."""
+
+    version: ModelVersion
+    manifest: str  # this and the next are paths in the destination
+    file: str
+    tensor_digest: str
+
+    @property
+    def sha256(self) -> str:
+        return self.version.sha256
+
+
+class Decision(Subject, PermanentRecord):
+    """One decision, with who made it, when and why. A rollback is about the version that the alias returns to."""
 
     number: int  # from 1 on, without gaps
     action: Action
@@ -31,15 +45,7 @@ class Decision(PermanentRecord):
     at: AwareDatetime
     by: str
     reason: str
-    version: ModelVersion  # for a rollback, the one that the alias returns to
-    manifest: str  # this and the next are paths in the destination
-    file: str
-    tensor_digest: str
     passed_over: tuple[str, ...] = ()  # the `short_id` of each version that a person could have chosen instead
-
-    @property
-    def sha256(self) -> str:
-        return self.version.sha256
 
     @property
     def is_move(self) -> bool:
@@ -81,11 +87,17 @@ class Ledger:
         """Each withdrawal, by its version's SHA-256."""
         return {one.sha256: one for one in self.decisions if one.action == "withdraw"}
 
+    @cached_property
+    def withdrawn_weights(self) -> dict[str, Decision]:
+        """Each withdrawal, by the digest of its tensors, which another run's version may share."""
+        return {one.tensor_digest: one for one in self.withdrawals.values()}
+
     def last_move(self, alias: str) -> int:
         """The number of an alias's latest move, or 0 if it has none."""
         return self.aliases[alias].number if alias in self.aliases else 0
 
     def aliases_of(self, sha256: str) -> list[str]:
+        """The aliases that point at a version."""
         return sorted(alias for alias, move in self.aliases.items() if move.sha256 == sha256)
 
     def way_back(self, alias: str) -> Decision | None:
@@ -99,8 +111,8 @@ class Ledger:
                 while standing and standing[-1].sha256 != one.sha256:
                     standing.pop()
                 standing = [earlier for earlier in standing if earlier.sha256 != left]
-        barred = {*self.withdrawals, *(one.sha256 for one in standing[-1:])}
-        return next((one for one in reversed(standing) if one.sha256 not in barred), None)
+        others = [one for one in reversed(standing) if one.sha256 != standing[-1].sha256]
+        return next((one for one in others if one.tensor_digest not in self.withdrawn_weights), None)
 
     def settled_for(self, alias: str) -> set[str]:
         """The `short_id` of each version that is no longer new to an alias: it held it, was rejected or passed over."""
@@ -130,12 +142,16 @@ def read_ledger(destination: Store) -> Ledger:
 
 
 def require_not_withdrawn(destination: Store, tensor_digest: str) -> None:
-    """Refuse withdrawn weights, under any run's name and in any packing."""
-    for withdrawal in read_ledger(destination).withdrawals.values():
-        if withdrawal.tensor_digest == tensor_digest:
-            raise WithdrawnError(withdrawal.summary)
+    """Refuse withdrawn weights, under any run's name."""
+    if withdrawal := read_ledger(destination).withdrawn_weights.get(tensor_digest):
+        raise WithdrawnError(withdrawal.summary)
 
 
 def append(destination: Store, decision: Decision) -> bool:
     """Record a decision under its number. Returns False if another writer has taken that number."""
     return NumberedFiles(destination.at(LEDGER)).create(decision.number, decision.encode()) is not None
+
+
+def decision_path(destination: Store, number: int) -> str:
+    """The path of a decision's file in its destination."""
+    return NumberedFiles(destination, LEDGER).path(number)

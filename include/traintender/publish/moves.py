@@ -7,10 +7,10 @@ from datetime import UTC, datetime
 from traintender.core.errors import BadInputError, UnavailableError, UsageError
 from traintender.core.storage.store import Store
 from traintender.domain.training_settings import alias_name
-from traintender.publish.aliases import served_move, write_aliases
+from traintender.publish.aliases import read_whole_ledger, served_move, write_aliases
 from traintender.publish.catalogue import INDEX, rebuild_index
-from traintender.publish.ledger import Action, Decision, Ledger, append, read_ledger, short_id
-from traintender.publish.registry import Registry, StoredVersion, read_registry
+from traintender.publish.ledger import Action, Decision, Ledger, Subject, append, short_id
+from traintender.publish.registry import Registry, read_registry
 from traintender.publish.verify import faults_of_weights
 
 _MOST_TRIES = 20
@@ -45,6 +45,8 @@ def promote(destination: Store, version: str, alias: str, author: Author, after:
     def check(ledger: Ledger) -> None:
         _require_unmoved(ledger, alias, seen)
         _require_offered(ledger, chosen)
+        if not author.is_by_hand:
+            _require_not_rejected(ledger, chosen, alias)
 
     check(registry.ledger)
     _require_sound(registry, chosen, "restore it, or choose another version")
@@ -89,7 +91,7 @@ def reject(destination: Store, version: str, alias: str, author: Author) -> Deci
 
     def check(ledger: Ledger) -> None:
         if alias in ledger.aliases_of(chosen.sha256):
-            raise OvertakenError(f"`{alias}` already points at {chosen.entry.label}; roll it back instead")
+            raise OvertakenError(f"`{alias}` already points at {chosen.version.label}; roll it back instead")
 
     return _decide(registry, "reject", alias, chosen, author, check)
 
@@ -100,10 +102,11 @@ def withdraw(destination: Store, version: str, author: Author) -> Decision | Non
     chosen, decision = registry.find(version), None
 
     def check(ledger: Ledger) -> None:
-        _require_offered(ledger, chosen)
+        if withdrawal := ledger.withdrawals.get(chosen.sha256):
+            raise OvertakenError(f"another withdrawal was first. {withdrawal.summary}")
         if aliases := ledger.aliases_of(chosen.sha256):
             raise BadInputError(
-                f"`{aliases[0]}` points at {chosen.entry.label}; roll it back or promote another version first"
+                f"`{aliases[0]}` points at {chosen.version.label}; roll it back or promote another version first"
             )
 
     if chosen.sha256 not in registry.ledger.withdrawals:
@@ -118,16 +121,16 @@ def _decide(
     registry: Registry,
     action: Action,
     alias: str | None,
-    version: StoredVersion,
+    subject: Subject,
     author: Author,
     check: Callable[[Ledger], None],
 ) -> Decision:
     """Append a decision to a ledger that passes `check`. One about something else that comes between does no harm."""
     destination, passes_over = registry.destination, author.is_by_hand and action in ("promote", "rollback")
     for _ in range(_MOST_TRIES):
-        ledger = read_ledger(destination)
+        ledger = read_whole_ledger(destination)
         check(ledger)
-        others = {short_id(one.sha256) for one in registry.offered if one.sha256 != version.sha256}
+        others = {short_id(one.sha256) for one in registry.offered if one.sha256 != subject.sha256}
         decision = Decision(
             number=len(ledger.decisions) + 1,
             action=action,
@@ -135,10 +138,10 @@ def _decide(
             at=datetime.now(UTC),
             by=author.name,
             reason=author.reason,
-            version=version.entry,
-            manifest=version.path,
-            file=version.manifest.file,
-            tensor_digest=version.manifest.tensor_digest,
+            version=subject.version,
+            manifest=subject.manifest,
+            file=subject.file,
+            tensor_digest=subject.tensor_digest,
             passed_over=tuple(sorted(others - ledger.settled_for(alias))) if alias and passes_over else (),
         )
         if append(destination, decision):
@@ -173,11 +176,22 @@ def _overtaken(move: Decision) -> OvertakenError:
     return OvertakenError(f"another move was first, so this one was not made. {move.summary}")
 
 
-def _require_offered(ledger: Ledger, version: StoredVersion) -> None:
-    if withdrawal := ledger.withdrawals.get(version.sha256):
-        raise OvertakenError(f"{version.entry.label} is withdrawn for good. {withdrawal.summary}")
+def _require_offered(ledger: Ledger, subject: Subject) -> None:
+    if withdrawal := ledger.withdrawn_weights.get(subject.tensor_digest) or ledger.withdrawals.get(subject.sha256):
+        raise OvertakenError(f"the weights of {subject.version.label} are withdrawn for good. {withdrawal.summary}")
 
 
-def _require_sound(registry: Registry, version: StoredVersion, remedy: str) -> None:
-    if faults := faults_of_weights(registry.destination, version.manifest, registry.listing):
-        raise BadInputError(f"no alias may point at {version.entry.label}, since {faults[0]}; {remedy}")
+def _require_not_rejected(ledger: Ledger, subject: Subject, alias: str) -> None:
+    for one in ledger.decisions:
+        if (one.action, one.alias, one.sha256) == ("reject", alias, subject.sha256):
+            raise OvertakenError(f"a rejection was first, so this move was not made. {one.summary}")
+
+
+def _require_sound(registry: Registry, subject: Subject, remedy: str) -> None:
+    manifest = next((one.manifest for one in registry.versions if one.path == subject.manifest), None)
+    if manifest is None:
+        faults = [f"{subject.manifest} is gone or unreadable"]
+    else:
+        faults = faults_of_weights(registry.destination, manifest, registry.listing)
+    if faults:
+        raise BadInputError(f"no alias may point at {subject.version.label}, since {faults[0]}; {remedy}")

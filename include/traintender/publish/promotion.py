@@ -1,7 +1,5 @@
 """What a source's `promote` setting asks for: the new versions that beat its alias's holder."""
 
-from collections.abc import Iterator
-
 from traintender.core.documents import Record, digest
 from traintender.core.errors import BadInputError
 from traintender.core.jobs import Source
@@ -14,8 +12,8 @@ from traintender.publish.catalogue import Manifest
 from traintender.publish.ledger import Decision, short_id
 from traintender.publish.registry import Registry, read_registry
 
-AUTOMATIC = "traintender"  # the author of a promotion that needs no approval
-MOST_APPROVALS = 10  # open for one source at a time, so that a full destination floods nobody
+_AUTOMATIC = "traintender"  # the author of a promotion that needs no approval
+_MOST_APPROVALS = 10  # open for one source at a time, so that a full destination floods nobody
 
 
 class Proposal(Record):
@@ -49,6 +47,7 @@ class Proposal(Record):
 
 
 def destination_of(source: Source[TrainingSettings]) -> Store:
+    """A source's `publish_to`."""
     return source.locations.store(str(source.settings.publish_to))
 
 
@@ -78,7 +77,8 @@ def proposals(source: Source[TrainingSettings], registry: Registry) -> list[Prop
     scored: dict[str, tuple[float, ModelVersion]] = {}
     for one in reversed(registry.offered):  # of equals, the oldest comes first
         value = one.entry.results.get(ranking.metric)
-        if value is None or short_id(one.sha256) in settled or not one.looks_whole:
+        is_usable = one.looks_whole and one.manifest.tensor_digest not in registry.ledger.withdrawn_weights
+        if value is None or short_id(one.sha256) in settled or not is_usable:
             continue
         if (bar is None or ranking.beats(value, bar)) and owner_of(one.manifest, source, sharing) == source.name:
             scored.setdefault(one.sha256, (value if ranking.best == "min" else -value, one.entry))
@@ -97,9 +97,10 @@ def proposals(source: Source[TrainingSettings], registry: Registry) -> list[Prop
 
 
 def awaiting_approval(source: Source[TrainingSettings], registry: Registry) -> list[Proposal]:
-    """The proposals that a person must decide: with `approval`, or where the holder lacks the metric."""
+    """The proposals that a person is asked about: with `approval`, or where the holder lacks the metric."""
     rule = source.settings.promote
-    return [one for one in proposals(source, registry) if rule and (rule.approval or not one.is_comparable)]
+    waiting = [one for one in proposals(source, registry) if rule and (rule.approval or not one.is_comparable)]
+    return waiting[:_MOST_APPROVALS]
 
 
 def promote_unasked(source: Source[TrainingSettings]) -> Decision | None:
@@ -110,8 +111,8 @@ def promote_unasked(source: Source[TrainingSettings]) -> Decision | None:
     if source.settings.promote is None or source.settings.promote.approval:
         return None
     destination, refusals = destination_of(source), []
-    for proposal in _comparable(source, read_registry(destination)):
-        author = moves.Author(AUTOMATIC, proposal.grounds, is_by_hand=False)
+    for proposal in (one for one in proposals(source, read_registry(destination)) if one.is_comparable):
+        author = moves.Author(_AUTOMATIC, proposal.grounds, is_by_hand=False)
         try:
             return moves.promote(destination, proposal.version.sha256, proposal.alias, author, proposal.after)
         except moves.OvertakenError:
@@ -121,10 +122,6 @@ def promote_unasked(source: Source[TrainingSettings]) -> Decision | None:
     if refusals:
         raise refusals[0]
     return None
-
-
-def _comparable(source: Source[TrainingSettings], registry: Registry) -> Iterator[Proposal]:
-    return (one for one in proposals(source, registry) if one.is_comparable)
 
 
 def still_stands(source: Source[TrainingSettings], proposal: Proposal) -> bool:

@@ -10,7 +10,7 @@ from traintender.core.records import UnreadableRecordError, load_permanent
 from traintender.core.storage.store import Entry, Store
 from traintender.domain.reports.publish import ModelVersion
 from traintender.publish.catalogue import MANIFEST_SUFFIX, Manifest
-from traintender.publish.ledger import Ledger, read_ledger
+from traintender.publish.ledger import Ledger, Subject, read_ledger
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,11 @@ class StoredVersion:
     def looks_whole(self) -> bool:
         return not self.missing and not self.resized
 
+    @property
+    def subject(self) -> Subject:
+        file, digest = self.manifest.file, self.manifest.tensor_digest
+        return Subject(version=self.entry, manifest=self.path, file=file, tensor_digest=digest)
+
 
 @dataclass(frozen=True)
 class Registry:
@@ -47,16 +52,21 @@ class Registry:
         return [one for one in self.versions if one.sha256 not in self.ledger.withdrawals]
 
     def state_of(self, version: StoredVersion) -> str:
+        """`published`, `withdrawn`, `missing` or `damaged`, as far as a listing shows."""
         if version.sha256 in self.ledger.withdrawals:
             return "withdrawn"
         return "missing" if version.missing else "damaged" if version.resized else "published"
 
-    def find(self, start: str) -> StoredVersion:
-        """The version whose SHA-256 starts so. Of two runs that published the same bytes, one that is whole."""
-        if not start.strip():
+    def find(self, start: str) -> Subject:
+        """The version whose SHA-256 starts so, among the manifests and in the ledger.
+
+        Of two runs that published the same bytes, it is the first whose files are whole.
+        """
+        if not (start := start.strip().lower()):
             raise UsageError("name a version by the start of its SHA-256")
-        fitting = [one for one in self.versions if one.sha256.startswith(start.strip().lower())]
-        if not fitting:
+        stored = sorted(self.versions, key=lambda one: (not one.looks_whole, one.manifest.published_at, one.path))
+        known = [*(one.subject for one in stored), *self.ledger.decisions]
+        if not (fitting := [one for one in known if one.sha256.startswith(start)]):
             raise BadInputError(
                 f"{self.destination.address} has no readable manifest of a version whose SHA-256 starts with "
                 f"`{start}`; `traintender models list` shows the versions"
@@ -64,7 +74,7 @@ class Registry:
         if len(hashes := sorted({one.sha256 for one in fitting})) > 1:
             choices = ", ".join(one[: len(start) + 8] for one in hashes[:5])
             raise UsageError(f"`{start}` starts several versions, such as {choices}; give more of it")
-        return max(reversed(fitting), key=lambda one: one.looks_whole)
+        return fitting[0]
 
 
 def read_registry(destination: Store) -> Registry:
@@ -73,7 +83,8 @@ def read_registry(destination: Store) -> Registry:
     listing, versions = destination.index(), []
     for path, entry in listing.items():
         with suppress(UnreadableRecordError):
-            if path.endswith(MANIFEST_SUFFIX) and (manifest := load_permanent(Manifest, destination, entry)):
+            manifest = load_permanent(Manifest, destination, entry) if path.endswith(MANIFEST_SUFFIX) else None
+            if manifest and not manifest.is_of_inner_destination(path):
                 missing = [one.path for one in manifest.files if one.path not in listing]
                 present = [one for one in manifest.files if one.path in listing]
                 resized = [one.path for one in present if listing[one.path].size != one.size]

@@ -7,7 +7,7 @@ from traintender.core.documents import parse_json
 from traintender.core.errors import BadInputError
 from traintender.core.records import UnreadableRecordError, load_permanent
 from traintender.core.storage.store import Store
-from traintender.publish.aliases import alias_path, is_served
+from traintender.publish.aliases import alias_path, shows_move
 from traintender.publish.catalogue import MANIFEST_SUFFIX, Manifest, StoredFile, measure_stored
 from traintender.publish.ledger import read_ledger
 
@@ -28,7 +28,7 @@ def verify(destination: Store, index: str) -> Iterator[CheckedVersion]:
         yield checked
     for alias, move in ledger.aliases.items():
         faults = [] if move.manifest in sound else [f"it points at {move.version.label}, which is broken or gone"]
-        faults += [] if is_served(destination, alias, move) else [f"it does not show its last move: {move.summary}"]
+        faults += [] if shows_move(destination, alias, move) else [f"it does not show its last move: {move.summary}"]
         if faults:
             yield CheckedVersion(destination.address_of(alias_path(alias)), faults)
 
@@ -66,7 +66,8 @@ def _versions(destination: Store, index: str, withdrawn: Container[str]) -> Iter
         except PermissionError as error:
             yield path, CheckedVersion(destination.address_of(path), [_unchecked("the manifest", error)])
             continue
-        if manifest is None or manifest.sha256 in withdrawn:  # None: deleted just now
+        # None: deleted just now
+        if manifest is None or manifest.sha256 in withdrawn or manifest.is_of_inner_destination(path):
             continue
         faults = faults_of_weights(destination, manifest, listing)
         faults += [fault for stored in manifest.attachments if (fault := _fault(destination, stored))]

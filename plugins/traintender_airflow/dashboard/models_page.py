@@ -13,7 +13,7 @@ from traintender.fleet import Fleet
 from traintender.publish import moves
 from traintender.publish.aliases import alias_path
 from traintender.publish.ledger import Ledger, read_ledger
-from traintender.publish.promotion import MOST_APPROVALS, Proposal, awaiting_approval
+from traintender.publish.promotion import Proposal, awaiting_approval
 from traintender.publish.registry import Registry, StoredVersion, read_registry
 from traintender_airflow.dashboard.changes import Change
 from traintender_airflow.dashboard.page_context import PageContext
@@ -62,7 +62,7 @@ def _destinations(fleet: Fleet, query: Mapping[str, str], chosen: set[str | None
             destination.problem = str(error)
             continue
         for name in sources:
-            proposals = awaiting_approval(fleet.section("publish").source(name), registry)[:MOST_APPROVALS]
+            proposals = awaiting_approval(fleet.section("publish").source(name), registry)
             destination.waiting |= {one.version.sha256: one for one in proposals}
         first = {*chosen, *destination.waiting, *(move.sha256 for move in registry.ledger.aliases.values())}
         destination.shown = _shown(registry, query, first)

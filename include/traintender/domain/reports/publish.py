@@ -7,6 +7,7 @@ from typing import Literal
 from pydantic import Field
 
 from traintender.core.documents import CompactRecord, Record
+from traintender.core.findings import Severity
 from traintender.core.names import safe_name
 from traintender.core.receipts import Facts
 from traintender.core.records import load_derived
@@ -71,6 +72,15 @@ class FileCheck(Record):
     is_sound: bool
 
 
+class NotedFinding(Record):
+    """A finding about a destination, which stays open while that cannot be looked at."""
+
+    kind: str
+    message: str
+    subject: str
+    milder: Severity | None = None
+
+
 class PublishedModels(CompactRecord):
     """What the last review found of a source in its destination, whether or not the trainings still exist."""
 
@@ -80,6 +90,8 @@ class PublishedModels(CompactRecord):
     unlisted: list[str] = Field(default_factory=list)  # the SHA-256 of each that is withdrawn, missing or damaged
     decisions: int = 0  # the length of the destination's ledger
     checks: dict[str, FileCheck] = Field(default_factory=dict)  # by path in the destination
+    lost: dict[str, datetime] = Field(default_factory=dict)  # files that went without a trace, and when that was seen
+    findings: list[NotedFinding] = Field(default_factory=list)
 
     def write(self, output: Store, source: str) -> None:
         output.at(_PUBLISHED).write(f"{safe_name(source)}.json", self.encode())
