@@ -119,6 +119,18 @@ def test_checkpoints_go_by_the_slowest_rank(shop):
     assert b"save_gib_per_second" in shop.fleet.output.read("io_benchmarks/nfs/checkpoints.csv")
 
 
+def test_loading_a_checkpoint_goes_by_the_slowest_rank_too(shop):
+    def rank(*seconds):
+        return {"1": {f"load_ckpt{n}": {"duration": s, "throughput": 12 / s} for n, s in enumerate(seconds, 1)}}
+
+    metric = {"load_checkpoint_duration_mean_seconds": 3.5, "load_checkpoint_io_mean_GB_per_second": 7}
+    files = {"summary.json": {"num_accelerators": 2, "metric": metric | {"checkpoint_size_GB": 12}}}
+    setups(shop, {"load": files | {"0_per_epoch_stats.json": rank(1, 6), "1_per_epoch_stats.json": rank(2, 3)}})
+    (setup,) = shop.report("io_benchmarks/nfs/report.json")["checkpoint_setups"]
+    # The slowest ranks took 2 s and 6 s for 12 GiB, which is 6 GiB/s and 2 GiB/s.
+    assert [setup[key] for key in ("load_seconds", "load_gib_per_second", "save_seconds")] == [4, 4, None]
+
+
 @pytest.mark.parametrize(
     ("second", "setting", "expected", "kinds"),
     [

@@ -140,6 +140,12 @@ def test_a_tokenizer_without_tokenizer_json_goes_through_transformers(shop):
         ),
         ("r", {"r": [{"type": "greedy", "text": "a"}, {"type": "sampled", "text": "a b"}]}, [1, 2]),
         ("choices", {"choices": [{"message": {"content": "a"}}, {"text": "a b"}]}, [1, 2]),
+        ("choices.0.turns", {"question_id": 1, "choices": [{"index": 0, "turns": ["a b c", "a"]}]}, [3, 1]),
+        (
+            "response.body.choices.0.message.content",
+            {"custom_id": "q1", "response": {"body": {"choices": [{"message": {"content": "a b"}}]}}, "error": None},
+            [2],
+        ),
     ],
 )
 def test_shapes_of_text(shop, field, row, lengths):
