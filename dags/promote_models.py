@@ -9,6 +9,7 @@ A run stays open while it waits for an approval, and later runs go on beside it.
 | `approve` awaits input | Compare the two models under **Required Actions**, and approve or reject. |
 | `approve` was skipped | Another decision overtook it, so it could not apply. Its log says which. |
 | `approve` failed | Its log names the damaged file, or the storage that failed. Mend that; you are asked again. |
+| `announce` failed | The alias has moved, but its asset event is missing. Clear the task. |
 | A version is not proposed | It must be new, and beat the alias's holder on `best_by`. See `traintender models list`. |
 | A wrong model was promoted | Roll back on the Models page, or with `traintender models rollback`. |
 | A finding `dag_failed` names a source | Mend what it says. The other sources are served meanwhile. |

@@ -26,7 +26,7 @@ from traintender.publish import moves
 from traintender.publish.promotion import Proposal, awaiting_approval, destination_of, still_stands
 from traintender.publish.registry import read_registry
 from traintender_airflow.fleet import current_fleet
-from traintender_airflow.promoting import CLAIMS, PromotionOperator, record_outcome
+from traintender_airflow.promoting import CLAIMS, MOST_MAPPED, PromotionOperator, record_outcome
 
 APPROVE_TASK = "approve"
 _LOOK_AGAIN = timedelta(minutes=30)  # how long a request may stay open after it was overtaken
@@ -54,18 +54,19 @@ class FindApprovalsOperator(PromotionOperator):
             states = task.get_task_states(task.dag_id, map_index=asker.map_index, task_ids=[APPROVE_TASK], run_ids=runs)
             return _ENDED.isdisjoint(states.get(asker.run_id, {}).values())
 
-        claimed: list[str] = []
-
-        def work(source: Source[TrainingSettings]) -> Iterator[str]:
+        def waiting_in(source: Source[TrainingSettings]) -> Iterator[Proposal]:
             if source.settings.promote:
-                for proposal in awaiting_approval(source, read_registry(destination_of(source))):
-                    if claim_approval(
-                        fleet.output, proposal, Asker(run_id=context["run_id"], map_index=len(claimed)), is_open
-                    ):
-                        claimed.append(proposal.encode().decode())
-                        yield claimed[-1]
+                yield from awaiting_approval(source, read_registry(destination_of(source)))
 
-        return self.for_each_source(fleet, context, work)
+        waiting = self.for_each_source(fleet, context, waiting_in)
+        if not waiting:  # no later answer will close the finding about one that failed
+            record_outcome(fleet.output, context, None, task_id=APPROVE_TASK)
+        claimed: list[str] = []
+        for proposal in waiting:
+            asker = Asker(run_id=context["run_id"], map_index=len(claimed))
+            if len(claimed) < MOST_MAPPED and claim_approval(fleet.output, proposal, asker, is_open):
+                claimed.append(proposal.encode().decode())
+        return claimed
 
 
 def claim_approval(output: Store, proposal: Proposal, asker: Asker, is_open: Callable[[Asker], bool]) -> bool:

@@ -58,10 +58,10 @@ class PromotionOperator(BaseOperator):
         return results
 
 
-def record_outcome(output: Store, context: Context, trouble: str | None) -> None:
-    """Open the finding about a task of this DAG, or close it if there was no trouble."""
-    task = context["ti"]
-    part, message = f"{task.dag_id}.{task.task_id}", f"the task {task.task_id} of {task.dag_id} failed {trouble}"
+def record_outcome(output: Store, context: Context, trouble: str | None, *, task_id: str | None = None) -> None:
+    """Open the finding about a task of this DAG, by default the running one, or close it if there was no trouble."""
+    dag_id, task_id = context["ti"].dag_id, task_id or context["ti"].task_id
+    part, message = f"{dag_id}.{task_id}", f"the task {task_id} of {dag_id} failed {trouble}"
     failure = FindingDraft(DagFinding.DAG_FAILED, message, part) if trouble else None
     record_dag_run(output, "publish", failure, datetime.now(UTC), part=part)
 

@@ -9,7 +9,8 @@ import pytest
 from airflow.sdk.exceptions import AirflowSkipException, TaskAwaitingInput
 
 from tests.registry.shelf import ADA, served, shelve
-from traintender.publish.moves import promote
+from traintender.alerts.health import failed_dags
+from traintender.publish.moves import promote, withdraw
 from traintender_airflow.approvals import ApproveModelOperator, FindApprovalsOperator
 from traintender_airflow.launcher.home import dags_folder
 from traintender_airflow.promoting import PromoteModelsOperator, registry_states, report_failure
@@ -61,6 +62,17 @@ def test_a_request_that_failed_is_made_again_while_another_of_its_run_still_wait
     _, second = run(FindApprovalsOperator, "first")
     assert run(FindApprovalsOperator, "second", ["first"], ["awaiting_input", "up_for_retry"]) == []
     assert run(FindApprovalsOperator, "third", ["first"], ["awaiting_input", "failed"]) == [second]
+
+
+def test_the_finding_about_a_failed_request_closes_when_nothing_is_left_to_ask(shop, store):
+    sha256 = shelve(store, "a", loss=1.0)
+    report_failure({"ti": SimpleNamespace(dag_id="promote_models", task_id="approve"), "run_id": "first"})
+    run(FindApprovalsOperator, "second")
+    (failure,) = failed_dags(shop.fleet.output)
+    assert "the task approve of promote_models failed" in failure.message
+    withdraw(store, sha256, ADA)
+    run(FindApprovalsOperator, "third")
+    assert failed_dags(shop.fleet.output) == []
 
 
 def test_a_request_goes_on_waiting_until_it_is_found_overtaken(store):

@@ -16,6 +16,7 @@ _TYPES: dict[Action, str] = {
 
 
 def record_publication(source: Source[TrainingSettings], version: StoredVersion) -> None:
+    """Add a version's publication to the history, unless it is there."""
     entry = version.entry
     event = Event(
         at=entry.published_at,
@@ -30,6 +31,7 @@ def record_publication(source: Source[TrainingSettings], version: StoredVersion)
 
 
 def record_decision(source: Source[TrainingSettings], decision: Decision) -> None:
+    """Add a decision to the history, unless it is there."""
     destination = destination_of(source).address
     event = Event(
         at=decision.at,
