@@ -1,6 +1,7 @@
-"""The manual's examples are true."""
+"""The manual's examples are true. With REWRITE_GUIDES=1, the tutorial and the how-tos get the present output."""
 
 import json
+import os
 import re
 import shlex
 from pathlib import Path
@@ -11,14 +12,22 @@ import yaml
 from typer.testing import CliRunner
 
 from tests import samples
+from tests.alerts.webhook import listening
+from tests.guides import STARTS
+from tests.transcripts import comparable, followed, fractions
 from traintender.cli.app import app
 from traintender.cli.findings_index import findings_index
 from traintender.cli.schema import fleet_schema
 from traintender.fleet import FleetFile, load_fleet
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+GUIDES = [ROOT / "docs/tutorial.md", *sorted(ROOT.glob("docs/how-to/*.md"))]
 SCHEMA = ROOT / "include/traintender/fleet.schema.json"
+
+
+def name_of(page):
+    return page.relative_to(ROOT).as_posix().removeprefix("docs/")
 
 
 def blocks(page, language):
@@ -31,7 +40,7 @@ def commands(page):
 
 
 FLEETS = {
-    f"{page.name} {number}": text
+    f"{name_of(page)} {number}": text
     for page in PAGES
     for number, text in enumerate(blocks(page, "yaml"), 1)
     if yaml.safe_load(text).keys() & FleetFile.model_fields.keys()
@@ -73,7 +82,7 @@ def test_the_schema_finds_mistakes(text):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=name_of)
 def test_commands_succeed_in_their_order(shop, s3, gpt2, monkeypatch, page):
     monkeypatch.chdir(shop.root)
     shop.put_all("tmp/run1", samples.dlio_run())
@@ -96,7 +105,20 @@ def test_commands_succeed_in_their_order(shop, s3, gpt2, monkeypatch, page):
             shop.put(target.strip(), ended.stdout)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.slow
+@pytest.mark.parametrize("page", GUIDES, ids=name_of)
+def test_guides_show_what_their_commands_print(shop, monkeypatch, page):
+    STARTS[page.stem](shop)
+    with listening() as slack:
+        monkeypatch.setenv("SLACK_URL", slack.url())
+        real = followed(page.read_text(), shop.root)
+    if os.environ.get("REWRITE_GUIDES"):
+        page.write_text(real)
+    assert comparable(real) == comparable(page.read_text()), "if the change is meant, run this with REWRITE_GUIDES=1"
+    assert fractions(real) == pytest.approx(fractions(page.read_text()), rel=0.02)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!\w+:)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / path if path else page
