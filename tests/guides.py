@@ -1,9 +1,11 @@
-"""What the reader of each how-to is taken to have already, by the name of its page."""
+"""What the reader of each guide is taken to have already, by the name of its page."""
 
 from tests import samples
 from tests.console_logs import megatron_step, traceback
 from traintender.cli.run import run_pending
 from traintender.core.jobs import Request
+
+_LOSSES = {step: round(1 + 300 / (step + 100), 2) for step in range(10, 410, 10)}
 
 
 def _slurm(shop):
@@ -40,11 +42,19 @@ def _release(shop):
     finish("pspnet", 0.78, seed=2)
 
 
-def _log_format(shop):
-    losses = {step: round(1 + 300 / (step + 100), 2) for step in range(10, 410, 10)}
-    lines = "".join(f"iter {step} of 1000 loss {loss}\n" for step, loss in losses.items())
+def _own_log(shop):
+    lines = "".join(f"iter {step} of 1000 loss {loss}\n" for step, loss in _LOSSES.items())
     shop.put("runs/mine/train.log", lines + "validation loss 1.65\n")
-    shop.put("sweep/lr-3/history.csv", "n,cost\n" + "".join(f"{step},{loss}\n" for step, loss in losses.items()))
+
+
+def _log_format(shop):
+    _own_log(shop)
+    shop.put("sweep/lr-3/history.csv", "n,cost\n" + "".join(f"{step},{loss}\n" for step, loss in _LOSSES.items()))
+
+
+def _first_fleet(shop):
+    _crashed_run(shop)
+    _own_log(shop)
 
 
 def _nothing(shop):
@@ -53,6 +63,7 @@ def _nothing(shop):
 
 STARTS = {
     "tutorial": _nothing,
+    "running": _first_fleet,
     "slurm": _slurm,
     "slack": _crashed_run,
     "cron": _cron,

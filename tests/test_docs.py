@@ -22,7 +22,7 @@ from traintender.fleet import FleetFile, load_fleet
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
-GUIDES = [ROOT / "docs/tutorial.md", *sorted(ROOT.glob("docs/how-to/*.md"))]
+GUIDES = [ROOT / "docs/tutorial.md", ROOT / "docs/running.md", *sorted(ROOT.glob("docs/how-to/*.md"))]
 SCHEMA = ROOT / "include/traintender/fleet.schema.json"
 
 
@@ -126,3 +126,8 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", one.lower()).replace(" ", "-") for one in headings], (path, anchor)
+
+
+def test_the_readme_leads_to_every_page():
+    index = (ROOT / "README.md").read_text().partition("## Manual")[2]
+    assert [name_of(page) for page in PAGES[1:] if f"(docs/{name_of(page)})" not in index] == []
