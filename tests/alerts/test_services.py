@@ -12,6 +12,7 @@ from traintender.alerts.delivery import deliver, deliver_test
 from traintender.alerts.links import Links
 from traintender.alerts.settings import Route
 from traintender.alerts.state import RouteState
+from traintender.core.errors import UnavailableError
 from traintender.core.findings import FindingDraft
 from traintender.domain.finding_kinds import TrainingFinding
 
@@ -90,12 +91,32 @@ def test_an_incident_closes_with_its_own_findings_and_no_others(hook, url, key, 
     assert "Nothing is wrong" in json.dumps(hook.received[6])
 
 
+@pytest.mark.parametrize("url", ["opsgenie://key", "opsgenie://key?region=eu", "jira://key"])
+def test_opsgenie_is_asked_to_close_where_and_as_whom_it_was_asked_to_open(hook, monkeypatch, url):
+    sent, send = [], HTTPAdapter.send
+
+    def noted(adapter, request, **options):
+        sent.append((request.url, request.headers["Authorization"]))
+        return send(adapter, request, **options)
+
+    monkeypatch.setattr(HTTPAdapter, "send", noted)
+    state = tell(url, RouteState(), stall("a"))
+    hook.limit = 1
+    with pytest.raises(UnavailableError, match="refused the message"):
+        tell(url, state)
+    (opened_at, opened_as), closing = sent
+    assert closing == (f"{opened_at}/{hook.received[0]['alias']}/close?identifierType=alias", opened_as)
+
+
 @pytest.mark.parametrize(
-    "url", [f"spike://{'0' * 32}", "betterstack://token", f"xmatters://key@example/{UUID}?apikey=key"]
+    "url",
+    [f"spike://{'0' * 32}", "betterstack://token", f"xmatters://key@example/{UUID}?apikey=key", f"lfg://{'0' * 32}"],
 )
 def test_a_service_that_cannot_close_is_not_paged_by_a_resolution(hook, url):
-    tell(url, tell(url, RouteState(), stall("a")))
-    assert ["[critical]" in json.dumps(request) for request in hook.received] == [True]
+    state = tell(url, RouteState(), stall("a"))
+    assert len(hook.received) == 1
+    assert tell(url, state).announced == {}
+    assert len(hook.received) == 1
 
 
 def test_the_one_incident_that_the_first_release_opened_in_splunk_closes_with_the_last_of_its_findings(hook):

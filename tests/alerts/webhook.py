@@ -6,18 +6,20 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 TOKEN = "s3cr3t-t0ken"
+# What Opsgenie and LFG Alarm answer, by a part of their paths. Any other request gets Slack's answer.
+_ANSWERS = {"v2/alerts": b'{"requestId": "1"}', "horn/": b'{"fired": true}'}
 
 
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])) or "{}")
         is_broken = self.path.strip("/") in self.server.broken or len(self.server.received) == self.server.limit
         status = 503 if is_broken else 200
         if status == 200:
             self.server.received.append(body | {"path": self.path.strip("/")})
         self.send_response(status)
         self.end_headers()
-        self.wfile.write(b'{"requestId": "1"}' if "v2/alerts" in self.path else b"ok")  # as Opsgenie and Slack do
+        self.wfile.write(next((answer for part, answer in _ANSWERS.items() if part in self.path), b"ok"))
 
     def log_message(self, *_):
         pass

@@ -5,8 +5,9 @@ resolves. So each incident is given a key of its own here, through the attribute
 """
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
+import requests
 from apprise import NotifyBase, NotifyType
 from apprise.plugins.betterstack import BetterStackMode, NotifyBetterStack
 from apprise.plugins.firehydrant import NotifyFireHydrant
@@ -24,7 +25,6 @@ from apprise.plugins.spike import NotifySpike
 from apprise.plugins.splunk import NotifySplunk
 from apprise.plugins.squadcast import NotifySquadcast
 from apprise.plugins.xmatters import NotifyXMatters
-from requests import post
 
 from traintender.alerts.services import Service, unlogged
 from traintender.alerts.wording import Message
@@ -108,12 +108,18 @@ class _Opsgenie(IncidentService):
     plugin: NotifyOpsgenie | NotifyJira
 
     def close(self, incident: str, wordings: Iterable[Message]) -> None:
-        regions = JIRA_API_LOOKUP if isinstance(self.plugin, NotifyJira) else OPSGENIE_API_LOOKUP
-        address = f"{regions[str(self.plugin.region_name)]}/{incident}/close"
-        payload = {"source": self.plugin.app_desc, "note": next(iter(wordings)).title}
-        by_alias = {"identifierType": "alias"}
-        with unlogged():
-            has_arrived, _ = self.plugin._fetch(post, address, payload, by_alias)  # type: ignore[no-untyped-call]
+        plugin, has_arrived = self.plugin, False
+        regions = JIRA_API_LOOKUP if isinstance(plugin, NotifyJira) else OPSGENIE_API_LOOKUP
+        with unlogged(), suppress(requests.RequestException):
+            answer = requests.post(
+                f"{regions[str(plugin.region_name)]}/{incident}/close",
+                params={"identifierType": "alias"},
+                headers={"Authorization": f"GenieKey {plugin.apikey}"},
+                json={"source": plugin.app_desc, "note": next(iter(wordings)).title},
+                verify=plugin.verify_certificate,
+                timeout=plugin.request_timeout,
+            )
+            has_arrived = answer.ok
         self.require(has_arrived)
 
     def _opening(self, incident: str, fullest: Message, link: str | None) -> dict[str, object]:
