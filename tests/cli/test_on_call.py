@@ -9,8 +9,10 @@ import time
 import pytest
 from typer.testing import CliRunner
 
+from tests import samples
 from tests.alerts.trainings import LOG, finish, hang
 from tests.alerts.webhook import TOKEN, listening
+from tests.workshop import later
 from traintender.cli.app import app
 from traintender.core.errors import UsageError
 
@@ -104,10 +106,27 @@ def test_a_silence_holds_alerts_until_it_is_ended(hook, monkeypatch, by):
     call("run", "--alerts")
     assert (hook.received, [one["by"] for one in listed("silence")]) == ([], ["ada"])
     assert json.loads(call("status", "--json").stdout)["silenced"][finding["id"]]["reason"] == "node swap"
+    assert call("status", "--fail-on", "info").exit_code == 0
     call("silence", by, "--end")
+    assert call("status", "--fail-on", "critical").exit_code == 1
     call("run", "--alerts")
     assert (len(hook.received), listed("silence")) == (1, [])
     assert [event["type"] for event in listed("history")][-2:] == ["silence_set", "silence_ended"]
+
+
+@pytest.mark.parametrize("name", ["fcn", "seg/fcn"])
+def test_a_runs_silence_and_history_take_in_its_evals_of_another_name(shop, monkeypatch, name):
+    monkeypatch.chdir(shop.root)
+    shop.configure(trainings={"seg": {"path": "seg"}}, evals={"lm": {"path": "evals/{run}"}})
+    hang(shop, "seg/fcn")
+    checkpoint = {"config": {"model_args": f"pretrained={shop.root}/seg/fcn/checkpoint-1"}}
+    for run, recorded in (("scores", checkpoint), ("other", {})):
+        shop.put_all(f"evals/{run}", {"r_1.json": samples.results(0.5) | recorded, "r_2.json": "{"})
+    for pipeline in ("evals", "trainings"):
+        shop.run(pipeline)
+    assert "(1 open finding;" in call("silence", "--run", name, "--for", "2h", "--reason", "known").stdout
+    assert [one.run for one in shop.fleet.status(later()).unsilenced_findings] == ["other"]
+    assert {event["run"] for event in listed("history", "--run", name)} == {"fcn", "scores"}
 
 
 def test_a_wrong_call_is_refused_with_its_cause_and_stores_nothing(hook):

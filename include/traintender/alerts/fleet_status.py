@@ -9,7 +9,7 @@ from typing import Any
 
 from traintender.alerts.health import ALERTS, Watcher, failed_dags, read_watchers
 from traintender.alerts.route_files import StoredRoute, read_route
-from traintender.alerts.settings import AlertSettings, Silence
+from traintender.alerts.settings import AlertSettings, Silence, silence_of
 from traintender.alerts.silences import StoredSilence, read_silences
 from traintender.alerts.state import RouteState
 from traintender.core.findings import Finding, FindingDraft, worst_first
@@ -23,16 +23,8 @@ from traintender.domain.reports.disks import Disk, read_disks
 from traintender.domain.reports.publish import ModelVersion, PublishedModels, PublishFacts
 from traintender.domain.reports.trainings import Goodput, TrainingFacts
 
-STATES = (
-    "crashed",
-    "diverged",
-    "stalled",
-    "interrupted",
-    "failed",
-    "running",
-    "stopped",
-    "finished",
-)  # of trainings, worst first
+# Of trainings, worst first.
+STATES = ("crashed", "diverged", "stalled", "interrupted", "failed", "running", "stopped", "finished")
 
 
 @dataclass(frozen=True)
@@ -94,11 +86,22 @@ class FleetStatus:
     def routes(self) -> dict[str, RouteState]:
         return {name: route.state for name, route in self.stored_routes.items()}
 
+    @property
+    def silences_in_force(self) -> list[Silence]:
+        """The stored silences, and then those of the fleet file."""
+        return [*self.stored_silences, *(one for one in self.settings.silences if self.now < one.until)]
+
     @cached_property
     def silences(self) -> dict[str, Silence]:
         """The silence that covers each silenced finding, by the finding's id."""
-        covering = {one.id: self.settings.silence_of(one, self.now, self.stored_silences) for one in self.findings}
+        in_force = self.silences_in_force
+        covering = {one.id: silence_of(one, in_force, self.now) for one in self.findings}
         return {key: silence for key, silence in covering.items() if silence}
+
+    @property
+    def unsilenced_findings(self) -> list[Finding]:
+        """The open findings that no silence covers, worst first."""
+        return [finding for finding in self.findings if finding.id not in self.silences]
 
     @property
     def health_findings(self) -> list[Finding]:
@@ -133,9 +136,8 @@ class FleetStatus:
         """The open findings that a route may be told of, whether or not it has been."""
         return [
             finding
-            for finding in self.findings
+            for finding in self.unsilenced_findings
             if self.settings.routes[route].selects(finding)
-            and finding.id not in self.silences
             and not (finding.kind == DagFinding.WATCHER_DEAD.key and self.is_warming_up)
             and (finding.kind, finding.source) != (AlertFinding.ROUTE_FAILING.key, route)
         ]
@@ -206,7 +208,7 @@ def read_fleet_status(
         watchers,
         routes,
         is_warming_up,
-        silences,
+        [one.with_results(summaries["trainings"].jobs) for one in silences] if "trainings" in summaries else silences,
         disks,
     )
 

@@ -11,7 +11,7 @@ from traintender.alerts.filter_check import record_filter_findings
 from traintender.alerts.fleet_status import FleetStatus
 from traintender.alerts.health import ALERTS
 from traintender.alerts.links import Links
-from traintender.alerts.settings import AlertSettings, Route
+from traintender.alerts.settings import AlertSettings, Route, silence_of
 from traintender.alerts.silences import tidy_silences
 from traintender.alerts.state import RouteState
 from traintender.core.changes import FINDING_OPENED, FINDING_RESOLVED, finding_event, record_changes
@@ -112,7 +112,7 @@ def send_outage(
         for one in states.get(_HISTORY, RouteState()).announced.values():
             _record_outage(output, one.finding, now)
     for name, route in settings.routes.items():
-        is_wanted = outage is not None and route.selects(outage) and not settings.silence_of(outage, now)
+        is_wanted = outage is not None and route.selects(outage) and not silence_of(outage, settings.silences, now)
         state = advanced(name, is_wanted, settings.gather)
         following[name] = (
             _flush(name, route, state, Links(settings.base_url or base_url), now) if state.outbox else state

@@ -119,7 +119,8 @@ class AlertSettings(Settings):
             raise ValueError(f"must be at least {2 * TIMER.seconds // 60}m, or a healthy watcher would count as dead")
         return span
 
-    def silence_of(self, finding: Finding, now: datetime, stored: Iterable[Silence] = ()) -> Silence | None:
-        """The longest-lasting silence that covers a finding now, of the fleet file's and the `stored` ones."""
-        fitting = (one for one in (*self.silences, *stored) if now < one.until and one.selects(finding))
-        return max(fitting, key=lambda silence: silence.until, default=None)
+
+def silence_of(finding: Finding, silences: Iterable[Silence], now: datetime) -> Silence | None:
+    """The longest-lasting of the silences that cover a finding now."""
+    fitting = (one for one in silences if now < one.until and one.selects(finding))
+    return max(fitting, key=lambda silence: silence.until, default=None)

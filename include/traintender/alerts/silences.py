@@ -4,20 +4,22 @@ A silence that has ended or expired is removed, and lives on in the history, so 
 """
 
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 
-from pydantic import AwareDatetime
+from pydantic import AwareDatetime, Field
 
 from traintender.alerts.health import ALERTS
-from traintender.alerts.settings import Silence
+from traintender.alerts.settings import Silence, is_named
 from traintender.core.errors import UsageError
 from traintender.core.events import Event, is_recorded, record_event
 from traintender.core.findings import Finding, FindingDraft
 from traintender.core.names import length_of_time
 from traintender.core.records import PermanentRecord, UnreadableRecordError, load_permanent
 from traintender.core.storage.store import Store
+from traintender.core.summaries import JobSummary
 from traintender.domain.finding_kinds import AlertFinding
+from traintender.domain.reports.trainings import TrainingFacts
 
 SILENCE_SET, SILENCE_ENDED = "silence_set", "silence_ended"
 
@@ -35,11 +37,25 @@ class StoredSilence(Silence):
     pipeline: str = ""
     source: str = ""
     run: str | None = None
+    # The pipeline, source and run of further jobs that it covers. They are not stored, since more may appear.
+    results: frozenset[tuple[str, str, str | None]] = Field(default=frozenset(), exclude=True)
+
+    def names(self, source: str, run: str | None) -> bool:
+        """Whether it is about a run. A source that is one run goes by the source's name, as it does on the pages."""
+        if self.sources:  # it was set for one run, whose name may only look like a glob
+            return source in self.sources and (run or source) in self.runs
+        return any(is_named(run, glob) if run else glob == source for glob in self.runs)
 
     def selects(self, finding: Finding) -> bool:
-        """A source that is one run goes by the source's name, as it does on the pages."""
-        is_named = finding.run is None and finding.source in self.runs
-        return super().selects(finding.model_copy(update={"run": finding.source}) if is_named else finding)
+        place = finding.pipeline, finding.source, finding.run
+        is_of_run = not self.runs or self.names(finding.source, finding.run) or place in self.results
+        return is_of_run and self.id in (None, finding.id) and (not self.kinds or finding.kind in self.kinds)
+
+    def with_results(self, trainings: Iterable[JobSummary]) -> "StoredSilence":
+        """This silence, extended to the evals and responses that belong to the trainings that it names."""
+        named = (TrainingFacts.model_validate(job.facts) for job in trainings if self.names(job.source, job.run))
+        links = (link for facts in named for link in facts.linked or ())
+        return self.model_copy(update={"results": frozenset((one.pipeline, one.source, one.run) for one in links)})
 
 
 class _SilenceFile(PermanentRecord):
@@ -60,8 +76,11 @@ def set_silence(
     by: str,
     now: datetime,
 ) -> StoredSilence:
-    """Store a silence of one finding, or of all that fit every list that is given. Raises UsageError for a bad one."""
-    if not (finding or runs or kinds or sources) or not all((*runs, *kinds, *sources)):
+    """Store a silence of one finding, or of all that fit every list that is given. Raises UsageError for a bad one.
+
+    `sources` tell a run from its namesakes.
+    """
+    if not (finding or runs or kinds) or not all((*runs, *kinds, *sources)):
         raise UsageError("say what to silence: a finding, a run or a kind")
     if not 0 < len(reason := reason.strip()) <= _LONGEST_REASON:
         raise UsageError(f"a silence needs a reason, of {_LONGEST_REASON} characters at most")

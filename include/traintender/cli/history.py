@@ -14,9 +14,10 @@ from traintender.core.errors import UsageError, suggest
 from traintender.core.events import Event, read_events
 from traintender.core.names import printable
 from traintender.core.settings import parse_duration, parse_moment
-from traintender.core.summaries import read_summaries
 from traintender.domain.finding_kinds import details_of
-from traintender.fleet import PIPELINES, Fleet, load_fleet
+from traintender.fleet import Fleet, load_fleet
+from traintender.overview.history import events_of
+from traintender.overview.runs import runs_named
 
 
 def history(
@@ -31,7 +32,10 @@ def history(
     """List what happened: findings, runs' states, silences, publications and launches."""
     start = None if since is None and run else _start("24h" if since is None else since, datetime.now(UTC))
     loaded = load_fleet(fleet, output)
-    events = read_events(loaded.output, start) if run is None else _of_run(loaded, run, start)
+    if run is None:
+        events = read_events(loaded.output, start)
+    else:
+        events = [event for event in _of_run(loaded, run) if start is None or start <= event.at]
     if as_json:
         typer.echo(encode_json({"events": [_document(event) for event in events]}), nl=False)
         return
@@ -48,17 +52,20 @@ def _start(since: str, now: datetime) -> datetime:
     raise UsageError(f"--since `{since}`: expected a length such as 24h or 7d, or a date such as 2031-05-17")
 
 
-def _of_run(fleet: Fleet, name: str, start: datetime | None) -> list[Event]:
+def _of_run(fleet: Fleet, name: str) -> list[Event]:
     """A run's events. A name that neither the history nor the fleet knows is refused, as it is likely a typo."""
+    fleet_status = fleet.status(datetime.now(UTC))
+    if runs := runs_named(fleet_status, name):
+        return events_of(fleet.output, [place for run in runs for place in run.places])
+    # It may be a study, a storage system, or a run that is gone.
     source, _, rest = name.partition("/")
     events = read_events(fleet.output, run=name) if name else []
     if not events and rest:
         events = [event for event in read_events(fleet.output, run=rest) if event.source in (source, "")]
-    if not events:
-        jobs = [job for summary in read_summaries(fleet.output, PIPELINES).values() for job in summary.jobs]
-        if not any(name in (job.title, job.label) for job in jobs):
-            raise UsageError(f"no run is named `{name}`; {suggest(name, {job.title for job in jobs})}")
-    return [event for event in events if start is None or start <= event.at]
+    jobs = [job for summary in fleet_status.summaries.values() for job in summary.jobs]
+    if not (events or any(name in (job.title, job.label) for job in jobs)):
+        raise UsageError(f"no run is named `{name}`; {suggest(name, {job.title for job in jobs})}")
+    return events
 
 
 def _document(event: Event) -> dict[str, object]:

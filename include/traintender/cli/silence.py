@@ -43,21 +43,20 @@ def silence(
     runs, kinds = run or [], kind or []
     if "" in (finding_id, *runs, *kinds):
         raise UsageError("an ID, `--run` or `--kind` is empty")
+    silences: Sequence[Silence]
     if not (finding_id or runs or kinds):
         if end or length is not None or reason is not None:
             raise UsageError("say which findings: by an ID, `--run` or `--kind`")
-        verb, silences = (
-            "",
-            [*status.stored_silences, *(one for one in status.settings.silences if status.now < one.until)],
-        )
+        verb, silences = "", status.silences_in_force
     elif end:
         if length is not None:
             raise UsageError("give either `--for` or `--end`")
-        verb, silences = "Ended: ", [*_end(loaded, status, finding_id, runs, kinds)]
+        verb, silences = "Ended: ", _end(loaded, status, finding_id, runs, kinds)
     elif length is None or reason is None:
         raise UsageError("a silence needs `--for` and `--reason`, as in: --for 2h --reason 'node swap'")
     else:
-        verb, silences = "Silenced: ", [_set(loaded, status, finding_id, runs, kinds, length, reason)]
+        stored = _set(loaded, status, finding_id, runs, kinds, length, reason)
+        verb, silences = "Silenced: ", [stored.with_results(status.jobs("trainings"))]
     if as_json:
         typer.echo(encode_json({"silences": [one.model_dump() for one in silences]}), nl=False)
     else:

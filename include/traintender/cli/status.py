@@ -32,7 +32,8 @@ def status(
         bool, typer.Option("--all", help=f"List every finding, not only the worst {_MOST_FINDINGS}.")
     ] = False,
     fail_on: Annotated[
-        Severity | None, typer.Option(help="Exit with 1 while a finding of this severity, or a worse one, is open.")
+        Severity | None,
+        typer.Option(help="Exit with 1 while a finding of this severity, or a worse one, is open and not silenced."),
     ] = None,
 ) -> None:
     """List the open findings, worst first, then the trainings, disks, latest models, pending work and the watchers."""
@@ -56,7 +57,7 @@ def status(
         typer.echo(encode_json(_document(fleet_status, waiting)), nl=False)
     else:
         _print_backlog_and_watchers(fleet_status, waiting)
-    if fail_on and any(RANK[finding.severity] <= RANK[fail_on] for finding in fleet_status.findings):
+    if fail_on and any(RANK[finding.severity] <= RANK[fail_on] for finding in fleet_status.unsilenced_findings):
         raise typer.Exit(1)
 
 

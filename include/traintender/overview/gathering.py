@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from traintender.alerts.fleet_status import FleetStatus
 from traintender.core.documents import Record
-from traintender.core.events import UNREADABLE, Event, read_events
+from traintender.core.events import UNREADABLE, Event
 from traintender.core.findings import Finding
 from traintender.core.receipts import Outcome
 from traintender.core.storage.store import Store
@@ -21,7 +21,7 @@ from traintender.domain.reports.publish import ModelVersion, PublishReport
 from traintender.domain.reports.responses import ResponseReport
 from traintender.domain.reports.trainings import TrainingReport
 from traintender.fleet import Fleet
-from traintender.overview.history import is_visible
+from traintender.overview.history import events_of, is_visible
 from traintender.overview.runs import Place, Run
 from traintender.publish.ledger import read_ledger
 
@@ -159,19 +159,10 @@ def _commands(output: Store, places: list[Place], problems: list[str]) -> list[C
 
 
 def _events(output: Store, run: Run, problems: list[str]) -> list[Event]:
-    events = []
     try:
-        for title in dict.fromkeys(place.title for place in run.places if place.title):
-            events += read_events(output, run=title)
+        events = events_of(output, run.places)
     except OSError as error:
         problems.append(f"The history cannot be read: {error}")
+        return []
     problems += [event.message for event in events if event.type == UNREADABLE]
-    sources = {"", *(place.source for place in run.places)}
-
-    def is_own(event: Event) -> bool:
-        """Runs of other sources may have the same name. The silence of a run names no pipeline."""
-        if event.pipeline:
-            return Place(event.pipeline, event.source, event.run) in run.places
-        return event.type != UNREADABLE and event.source in sources
-
-    return sorted(filter(is_own, events), key=lambda event: event.at)
+    return [event for event in events if event.type != UNREADABLE]

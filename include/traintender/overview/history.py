@@ -1,6 +1,6 @@
-"""Events as a reader sees them: who may see each, and its title."""
+"""Events as a reader sees them: which belong to a run, who may see each, and its title."""
 
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from datetime import datetime, timedelta
 
 from traintender.alerts.health import ALERTS, FLEET
@@ -15,6 +15,7 @@ from traintender.core.events import UNREADABLE, Event, read_events
 from traintender.core.findings import Finding
 from traintender.core.storage.store import Store
 from traintender.domain.finding_kinds import details_of
+from traintender.overview.runs import Place
 
 DAYS_TO_FIND_A_FINDING = (1, 7, 30)  # a link is mostly followed soon, so the search widens in turn
 
@@ -36,6 +37,19 @@ def title_of(event: Event) -> str:
     if event.type not in FINDING_TYPES:
         return ""
     return f"{details_of(finding_of(event).kind).title}, {describe_change(event)}"
+
+
+def events_of(output: Store, places: Sequence[Place]) -> list[Event]:
+    """The events of a run's places, oldest first, with those that stand for files that cannot be read."""
+    sources = {"", *(place.source for place in places)}
+
+    def is_own(event: Event) -> bool:
+        """Runs of other sources may have the same name. The silence of a run names no pipeline."""
+        return Place(event.pipeline, event.source, event.run) in places if event.pipeline else event.source in sources
+
+    titles = dict.fromkeys(place.title for place in places if place.title)
+    events = (event for title in titles for event in read_events(output, run=title))
+    return sorted(filter(is_own, events), key=lambda event: event.at)
 
 
 def last_event_of(output: Store, finding_id: str, now: datetime) -> Event | None:

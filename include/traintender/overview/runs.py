@@ -43,6 +43,11 @@ class Run:
     def lead(self) -> Place:
         return self.places[0]
 
+    @property
+    def sources(self) -> list[str]:
+        """The sources in which it has its own name: its training's, or else those of its evals and responses."""
+        return [self.lead.source] if self.facts else list(dict.fromkeys(place.source for place in self.places))
+
 
 def list_runs(fleet_status: FleetStatus) -> list[Run]:
     """Every run: the trainings, worst first, and then those that have only evals or responses."""
@@ -70,8 +75,8 @@ def run_at(fleet_status: FleetStatus, place: Place) -> Run:
     return Run([place])
 
 
-def run_named(fleet_status: FleetStatus, name: str) -> Run:
-    """The one run of a name, which may have its source, or its pipeline and source, in front."""
+def runs_named(fleet_status: FleetStatus, name: str) -> list[Run]:
+    """The runs that a name fits best. It may have their source, or their pipeline and source, in front."""
     runs = list_runs(fleet_status)
 
     def names(place: Place) -> tuple[str, ...]:
@@ -79,15 +84,22 @@ def run_named(fleet_status: FleetStatus, name: str) -> Run:
         return joined(*place), place.label, place.title, posixpath.basename(place.title)
 
     for exactness in range(4):
-        fitting = [run for run in runs if any(names(place)[exactness] == name for place in run.places)]
-        if len(fitting) == 1:
-            return fitting[0]
-        if fitting:
-            choices = ", ".join(f"`{joined(*run.lead)}`" for run in fitting[:10])
-            raise UsageError(f"{len(fitting):,} runs are named `{name}`; say which, as in {choices}")
-    if not runs:
-        raise UsageError(f"no run is named `{name}`: no pass has found any yet")
-    raise UsageError(f"no run is named `{name}`; {suggest(name, {run.lead.title for run in runs})}")
+        if fitting := [run for run in runs if any(names(place)[exactness] == name for place in run.places)]:
+            return fitting
+    return []
+
+
+def run_named(fleet_status: FleetStatus, name: str) -> Run:
+    """The one run of a name. Raises UsageError if there is none, or more than one."""
+    fitting = runs_named(fleet_status, name)
+    if len(fitting) == 1:
+        return fitting[0]
+    if fitting:
+        choices = ", ".join(f"`{joined(*run.lead)}`" for run in fitting[:10])
+        raise UsageError(f"{len(fitting):,} runs are named `{name}`; say which, as in {choices}")
+    if titles := {run.lead.title for run in list_runs(fleet_status)}:
+        raise UsageError(f"no run is named `{name}`; {suggest(name, titles)}")
+    raise UsageError(f"no run is named `{name}`: no pass has found any yet")
 
 
 def _places_of_a_training(source: str, run: str | None) -> list[Place]:

@@ -51,8 +51,8 @@ def run_rows(fleet_status: FleetStatus) -> list[RunRow]:
     runs = list_runs(fleet_status)
     findings: dict[Place, list[Finding]] = {run.lead: [] for run in runs}
     leads = {place: run.lead for run in runs for place in run.places}
-    for one in fleet_status.findings:
-        if (lead := leads.get(Place(one.pipeline, one.source, one.run))) and one.id not in fleet_status.silences:
+    for one in fleet_status.unsilenced_findings:
+        if lead := leads.get(Place(one.pipeline, one.source, one.run)):
             findings[lead].append(one)
     jobs = {Place("trainings", job.source, job.run): job for job in fleet_status.jobs("trainings")}
     return [

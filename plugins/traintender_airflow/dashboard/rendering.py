@@ -103,12 +103,12 @@ def render(template: str, context: PageContext, here: str, **values: object) -> 
         folder = folders.get((finding.pipeline, finding.source, finding.run))
         return _link(finding.pipeline, job=folder) if finding.pipeline in PIPELINES else None
 
-    loud = [one for one in fleet_status.findings if one.severity != "info" and one.id not in fleet_status.silences]
+    loud = [one for one in fleet_status.unsilenced_findings if one.severity != "info"]
     tabs = {
         name: [finding for finding in loud if finding.pipeline == name]
         for name in DAGS
         if name in PIPELINES and name in context.rights.read
     }
     return _TEMPLATES.get_template(template).render(
-        context=context, fleet_status=fleet_status, here=here, tabs=tabs, loud=loud, destination=destination, **values
+        context=context, fleet_status=fleet_status, here=here, tabs=tabs, destination=destination, **values
     )

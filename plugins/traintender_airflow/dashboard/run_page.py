@@ -1,6 +1,5 @@
 """The page of one run across all pipelines, which is also the page of each of its findings."""
 
-import glob
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -101,14 +100,10 @@ def _render(
 
 def _idle_silences(context: PageContext, place: Place, overview: RunOverview) -> list[StoredSilence]:
     """The silences of a whole run that none of its findings shows, as when it has none yet."""
-    fleet_status, names = context.fleet_status, {place.title, glob.escape(place.title)}
+    fleet_status = context.fleet_status
     shown = [fleet_status.silences.get(finding.id) for finding in overview.findings]
-    return [
-        one
-        for one in (fleet_status.stored_silences if ALERTS in context.rights.read else ())
-        if names & set(one.runs) and place.source in (one.sources or [place.source]) and not one.kinds
-        if one not in shown
-    ]
+    stored = fleet_status.stored_silences if ALERTS in context.rights.read else ()
+    return [one for one in stored if one.names(place.source, place.run) and not (one.id or one.kinds or one in shown)]
 
 
 def _curves(overview: RunOverview, query: Mapping[str, str]) -> _Curves:

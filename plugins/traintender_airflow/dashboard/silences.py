@@ -1,6 +1,5 @@
 """The page of the silences in force, and the changes that set and end one."""
 
-import glob
 from datetime import timedelta
 
 from fastapi import HTTPException
@@ -19,8 +18,7 @@ from traintender_airflow.declarations import dag_to_silence
 def silences_page(context: PageContext) -> str:
     """Render the silences that people set, and those of the fleet file."""
     fleet_status = context.fleet_status
-    in_file = fleet_status.settings.silences if ALERTS in context.rights.read else ()
-    silences = [*_stored(context), *(one for one in in_file if fleet_status.now < one.until)]
+    silences = fleet_status.silences_in_force if ALERTS in context.rights.read else _stored(context)
     covered = [(one, [finding for finding in fleet_status.findings if one.selects(finding)]) for one in silences]
     return render("silences.html", context, "history", silences=covered)
 
@@ -41,13 +39,13 @@ def silence_finding(context: PageContext, request: ChangeRequest) -> None:
 def silence_run(context: PageContext, request: ChangeRequest, place: Place) -> None:
     """Silence all of a run's findings, also those that have not opened yet."""
     with guarded(request, context, ALERTS) as change:
-        places = run_at(context.fleet_status, place).places
+        run = run_at(context.fleet_status, place)
         if place.pipeline not in context.rights.read:
             raise HTTPException(403, "Your role may not read that run.")
         set_silence(
             change.fleet.output,
-            runs=list(dict.fromkeys(glob.escape(one.title) for one in places)),  # a name may look like a pattern
-            sources=list(dict.fromkeys(one.source for one in places)),
+            runs=[run.lead.title],
+            sources=run.sources,
             length=_length(change.required("for")),
             reason=change.required("reason"),
             by=change.user,
