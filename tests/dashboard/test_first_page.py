@@ -50,6 +50,8 @@ def test_tiles_and_chips_open_lists_as_long_as_their_numbers(tab, shop, any_outp
     expect(tab.page).to_have_url(re.compile(r"\?kind=stalled&severity=critical$"))
     page.get_by_title("Remove this filter").click()
     expect(tab.page).to_have_url(re.compile(r"\?severity=critical$"))
+    page.get_by_role("link", name="1 silenced").click()
+    expect(page.locator("#silences")).to_contain_text("Covers 1 open finding")
 
 
 def test_an_invalid_fleet_file_is_on_top_whatever_else_is_open_or_filtered(tab, shop, monkeypatch):
@@ -77,5 +79,8 @@ def test_a_phone_has_findings_on_its_first_screen_and_each_run_its_state(tab, sh
     first.get_by_label("The whole finding").click()
     tab.refresh()
     expect(first.locator(".advice")).to_be_visible()
+    for link in page.locator("#tabs a").all():
+        assert 0 < link.bounding_box()["x"] < PHONE["width"] - link.bounding_box()["width"]
+    assert page.locator("#routes").bounding_box()["y"] < page.locator("#trainings").bounding_box()["y"]
     state = page.locator("#trainings .badge").first.bounding_box()
     assert state["x"] + state["width"] < PHONE["width"] == page.evaluate("document.documentElement.scrollWidth")

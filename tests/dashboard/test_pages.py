@@ -109,6 +109,19 @@ def test_a_silenced_finding_comes_last_with_its_reason_and_does_not_count(fleet,
     assert text.index("silenced Stalled") > text.index("warning Unreadable file")
 
 
+def test_a_silenced_run_does_not_lead_its_pipelines_page(fleet, open_context):
+    silence = "alerts: {silences: [{kinds: [eval_drop], reason: known, until: 2999-01-01}]}"
+    fleet.fleet_file.write_text(fleet.fleet_file.read_text() + silence)
+    page = Page(pipeline_page(open_context(), "evals", [], {}))
+    assert page.text.index("steady") < page.text.index(HOSTILE)
+    assert [one["class"] for tag, one in page.tags if tag == "i" and "dot" in one["class"]] == ["dot warning"]
+
+
+def test_a_note_that_is_true_of_several_runs_is_made_once(fleet, open_context):
+    text = Page(pipeline_page(open_context(), "trainings", [], {})).text
+    assert f"Unknown for {HOSTILE}, done: its logs have no times." in text
+
+
 def test_names_stay_text_in_pages_and_in_charts(fleet, open_context):
     context = open_context()
     pages = [fleet_page(context, {"q": HOSTILE}), files_page(context, {"q": HOSTILE})]

@@ -168,7 +168,7 @@ def test_no_page_is_wider_than_a_phone(tab, shop, monkeypatch, fleet_file):
         monkeypatch.setattr("airflow.sdk.Variable.get", lambda key, default: default)
         shop.fleet_file.write_text("trainings: [")
     tab.page.set_viewport_size(PHONE)
-    for path in (GPT, "runs?job=llm/gpt&job=seg/done", "history", "silences"):
+    for path in (GPT, "runs?job=llm/gpt&job=seg/done", "history", "silences", "trainings", "files"):
         page = tab.open(path)
         expect(page.locator("#blockers .banner")).to_have_count(int(fleet_file == "broken"))
         too_wide = "[...document.querySelectorAll('html, section')].filter((one) => one.scrollWidth > one.clientWidth)"

@@ -56,6 +56,12 @@ def test_names_sort_by_their_numbers_and_best_values_within_their_metric():
     assert names(sort_rows(rows, "best", descending=True)) == ["b", "c", "a"]
 
 
+@pytest.mark.parametrize("column", ["state", "loss"])
+@pytest.mark.parametrize("descending", [False, True])
+def test_runs_that_are_equal_in_a_column_stand_by_their_names(column, descending):
+    assert names(sort_rows([row("run10"), row("run9")], column, descending=descending)) == ["run9", "run10"]
+
+
 def test_a_share_meets_the_bound_that_it_is_shown_as():
     assert parse_bounds(">=29")(row("a", reached=29, planned=100).figure("progress"))
 

@@ -21,7 +21,7 @@ from traintender.fleet import load_fleet
 from traintender.overview.gathering import RunOverview, gather_run
 from traintender.overview.history import title_of
 from traintender.overview.runs import run_named
-from traintender.overview.timeline import Timeline, Track, timelines
+from traintender.overview.timeline import UNIT_TITLES, Timeline, Track, timelines
 
 _MOST_ROWS = 10
 _COLUMNS = 40
@@ -106,7 +106,7 @@ def _print_timeline(timeline: Timeline, tracks: Sequence[Track]) -> None:
     for kind, (title, sign) in _MARKS.items():
         if marked := {column(mark.x) for mark in timeline.marks if mark.kind == kind}:
             rows.append([title, "".join(sign if index in marked else " " for index in range(_COLUMNS)), ""])
-    unit = "iteration" if timeline.unit == "iter" else "epoch"
+    unit = UNIT_TITLES[timeline.unit].lower()
     _print_rows(f"From {unit} {_number(first)} to {_number(last)}, with the latest values", rows, every=True)
     if hidden := len(timeline.tracks) - len(tracks):
         console().print(f"... and {hidden:,} more; `--all` lists them", style="dim")

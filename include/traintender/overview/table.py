@@ -80,6 +80,7 @@ def sort_rows(rows: Iterable[RunRow], column: str, *, descending: bool) -> list[
     """Sort by `run`, `state` or one of `FIGURES`. Runs that lack the figure come last, in either direction."""
     if column == "run":
         return sorted(rows, key=lambda row: _naturally(row.place.title), reverse=descending)
+    rows = sort_rows(rows, "run", descending=False)  # which decides among equals
     if column == "state":
         order = {state: rank for rank, state in enumerate(ALL_STATES)}
         return sorted(rows, key=lambda row: order.get(row.state, 0), reverse=descending)

@@ -16,8 +16,9 @@ from traintender.overview.runs import RESULTS
 
 Group = Literal["loss", "training", "validation", "evals", "responses"]
 
+UNIT_TITLES: dict[Unit, str] = {"iter": "Iteration", "epoch": "Epoch"}
 # In the order in which they are shown. Whatever else is logged with the loss comes after them.
-_SERIES = {GRAD_NORM: "Gradient norm", THROUGHPUT: "Throughput", LEARNING_RATE: "Learning rate", TOKENS: "Tokens"}
+SERIES_TITLES = {GRAD_NORM: "Gradient norm", THROUGHPUT: "Throughput", LEARNING_RATE: "Learning rate", TOKENS: "Tokens"}
 _MOST_OF_A_GROUP = 3
 
 
@@ -82,9 +83,9 @@ def _training_tracks(report: TrainingReport) -> Iterator[Track]:
 
     curves, deciding = report.curves, report.best.metric if report.best else None
     yield track("loss", "Loss", curves.loss)
-    for name in dict.fromkeys([*_SERIES, *curves.series]):
+    for name in dict.fromkeys([*SERIES_TITLES, *curves.series]):
         if name in curves.series:
-            yield track("training", _SERIES.get(name, name), curves.series[name])
+            yield track("training", SERIES_TITLES.get(name, name), curves.series[name])
     for name in sorted(curves.metrics, key=lambda name: name != deciding):
         yield track("validation", f"Validation: {name}", curves.metrics[name])
 

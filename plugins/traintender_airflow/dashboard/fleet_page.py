@@ -26,7 +26,7 @@ def fleet_page(context: PageContext, query: Mapping[str, str]) -> str:
     chosen = {key: query[key] for key in _FILTER_KEYS if query.get(key)}
     trainings = fleet_status.trainings
     states = {("trainings", one.job.source, one.job.run): one.state for one in trainings}
-    worst = {_job_key(one): one.severity for one in reversed(fleet_status.findings)}
+    worst = {_job_key(one): one.severity for one in reversed(fleet_status.unsilenced_findings)}
 
     def severity_of(finding: Finding) -> str:
         return "silenced" if finding.id in fleet_status.silences else finding.severity

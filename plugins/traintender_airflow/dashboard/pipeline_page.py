@@ -65,10 +65,11 @@ def pipeline_page(
     declared, fleet_status = DAGS[pipeline], context.fleet_status
     view: View[Any] = import_module(f"{views.__name__}.{pipeline}").VIEW
     findings: dict[tuple[str, str | None], list[Finding]] = {}
-    for finding in fleet_status.findings:
+    for finding in sorted(fleet_status.findings, key=lambda one: one.id in fleet_status.silences):
         if finding.pipeline == pipeline:
             findings.setdefault((finding.source, finding.run), []).append(finding)
-    jobs = _worst_first(fleet_status, pipeline, findings)
+    worst = {key: first for key, (first, *_) in findings.items() if first.id not in fleet_status.silences}
+    jobs = _worst_first(fleet_status, pipeline, worst)
     slots = _slots(jobs, wanted, declared)
     chosen = [job for job in jobs if job.folder in slots]
     opened: list[_ChosenJob] = []
@@ -86,6 +87,7 @@ def pipeline_page(
         jobs=jobs,
         opened=opened,
         findings=findings,
+        worst=worst,
         general=[one for key, group in findings.items() if key not in shown_runs for one in group],
         missing=sorted(set(wanted) - {"", *(job.folder for job in jobs)}),
         slots=slots,
@@ -115,8 +117,9 @@ def _slots(jobs: Sequence[JobSummary], wanted: Sequence[str], declared: DagDecla
 
 
 def _worst_first(
-    fleet_status: FleetStatus, pipeline: str, findings: Mapping[tuple[str, str | None], Sequence[Finding]]
+    fleet_status: FleetStatus, pipeline: str, worst: Mapping[tuple[str, str | None], Finding]
 ) -> list[JobSummary]:
+    """A pipeline's jobs, by the `worst` finding of each that is not silenced."""
     jobs = fleet_status.jobs(pipeline)
     if pipeline == "trainings":
         jobs = [training.job for training in fleet_status.trainings]
@@ -125,7 +128,8 @@ def _worst_first(
         jobs = sorted(jobs, key=lambda job: newest.get(job.folder, len(newest)))
 
     def rank(job: JobSummary) -> int:
-        return min((RANK[finding.severity] for finding in findings.get((job.source, job.run), ())), default=len(RANK))
+        finding = worst.get((job.source, job.run))
+        return RANK[finding.severity] if finding else len(RANK)
 
     return sorted(jobs, key=rank)
 

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from traintender.domain.runs import Unit
-from traintender.overview.timeline import Group, Mark, Track
+from traintender.overview.timeline import UNIT_TITLES, Group, Mark, Track
 from traintender_airflow.dashboard.panels import COLOURS, GREY, RED, Chart, Trace, band, label, line
 
-_UNITS: dict[Unit, str] = {"iter": "Iteration", "epoch": "Epoch"}
 _COLOURS: dict[Group, str] = {
     "loss": COLOURS[0],
     "training": COLOURS[6],
@@ -50,7 +49,7 @@ def timeline_chart(unit: Unit, tracks: Sequence[Track], marks: Sequence[Mark], *
         layout[f"xaxis{suffix}"] = {
             "anchor": f"y{suffix}",
             "matches": "x" if suffix else None,
-            "title": {"text": _UNITS[unit] if number == len(tracks) else ""},
+            "title": {"text": UNIT_TITLES[unit] if number == len(tracks) else ""},
             "uirevision": unit,
         }
         layout[f"yaxis{suffix}"] = {
@@ -73,7 +72,7 @@ def timeline_chart(unit: Unit, tracks: Sequence[Track], marks: Sequence[Mark], *
             "visible": False,
         }
         traces += [_marks_trace(kind, marks, f"y{strip}") for kind in _MARKS if any(one.kind == kind for one in marks)]
-    return Chart(f"By {_UNITS[unit].lower()}", {"data": traces, "layout": layout}, is_wide=True)
+    return Chart(f"By {UNIT_TITLES[unit].lower()}", {"data": traces, "layout": layout}, is_wide=True)
 
 
 def _title(text: str, height: float) -> dict[str, Any]:

@@ -105,7 +105,4 @@
   addEventListener("hashchange", showInAddressBar);
   addEventListener("pageshow", showInAddressBar);
   narrow();
-  // On a phone, the row of tabs scrolls sideways.
-  const current = document.querySelector("#tabs [aria-current]");
-  if (current) current.parentNode.scrollLeft = current.offsetLeft - innerWidth / 3;
 }

@@ -1,10 +1,11 @@
 """Loss and validation curves, with the runs overlaid."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from traintender.domain.log_entries import GRAD_NORM, LEARNING_RATE, LOSS, THROUGHPUT, TOKENS
+from traintender.domain.log_entries import LOSS
 from traintender.domain.reports.trainings import TrainingReport
+from traintender.overview.timeline import SERIES_TITLES, UNIT_TITLES
 from traintender_airflow.dashboard.panels import (
     Chart,
     Panel,
@@ -17,8 +18,6 @@ from traintender_airflow.dashboard.panels import (
     plot,
 )
 
-_UNITS = {"iter": "Iteration", "epoch": "Epoch"}
-_SERIES = {LEARNING_RATE: "Learning rate", GRAD_NORM: "Gradient norm", THROUGHPUT: "Throughput", TOKENS: "Tokens"}
 _MOST_METRICS = 12
 # Metrics that are a share of something, which one trainer logs from 0 to 1 and another in percent.
 _SHARE = re.compile(
@@ -30,7 +29,7 @@ def panels(runs: Sequence[ReportedJob[TrainingReport]], query: Mapping[str, str]
     """The panels of the chosen runs' curves, their latest figures and their goodput."""
     losses, validations, others, hidden = [], [], [], 0
     scale = {"type": "log", "minorloglabels": "complete"} if query.get("scale") == "log" else {}
-    for unit, axis in _UNITS.items():  # iterations and epochs cannot share an axis
+    for unit, axis in UNIT_TITLES.items():  # iterations and epochs cannot share an axis
         alike = [run for run in runs if run.report.unit == unit]
         traces = [
             line(run.name, loss.x, loss.y, run.colour, joins_gaps=False)
@@ -45,7 +44,7 @@ def panels(runs: Sequence[ReportedJob[TrainingReport]], query: Mapping[str, str]
                 for run in alike
                 if (curve := run.report.curves.series.get(name))
             ]
-            others.append(Chart(_SERIES.get(name, name), plot(traces, axis, "")))
+            others.append(Chart(SERIES_TITLES.get(name, name), plot(traces, axis, "")))
         metrics = dict.fromkeys(metric for run in alike for metric in run.report.curves.metrics)
         hidden += max(len(metrics) - _MOST_METRICS, 0)
         for metric in list(metrics)[: None if query.get("all") else _MOST_METRICS]:
@@ -85,13 +84,19 @@ def _validation(runs: Sequence[ReportedJob[TrainingReport]], metric: str, axis: 
 
 def _sources_of_losses(runs: Sequence[ReportedJob[TrainingReport]]) -> str:
     """Say which column or tag was taken for each run's loss, and which runs have none."""
-    notes = []
-    for run in runs:
-        if name := run.report.logged_as.get(LOSS):
-            notes.append(f"The loss of {run.name} is logged as {name}.")
-        elif run.report.log and not run.report.curves.loss.x:
-            notes.append(f"{run.name} logs no loss, so only its step is followed.")
+    logged_as = _names_by(runs, lambda report: report.logged_as.get(LOSS))
+    notes = [f"The loss of {names} is logged as {column}." for column, names in logged_as.items()]
+    if without := [run.name for run in runs if run.report.log and not run.report.curves.loss.x]:
+        notes.append(f"No loss is logged by {', '.join(without)}, so only the step is followed.")
     return " ".join(notes)
+
+
+def _names_by(
+    runs: Sequence[ReportedJob[TrainingReport]], remark: Callable[[TrainingReport], str | None]
+) -> dict[str, str]:
+    """For each remark, the names of the runs that it is true of, so that a note makes it once."""
+    remarks = [(text, run.name) for run in runs if (text := remark(run.report))]
+    return {text: ", ".join(name for own, name in remarks if own == text) for text, _ in remarks}
 
 
 def _goodput(runs: Sequence[ReportedJob[TrainingReport]]) -> Panel:
@@ -109,7 +114,8 @@ def _goodput(runs: Sequence[ReportedJob[TrainingReport]]) -> Panel:
             rows.append(
                 [run.name, 100 * goodput.share, len(run.report.launches), *hours, goodput.lost_accelerator_hours]
             )
-    unknown = [f"Unknown for {run.name}: {note}." for run in runs if (note := run.report.goodput.note)]
+    reasons = _names_by(runs, lambda report: report.goodput.note)
+    unknown = [f"Unknown for {names}: {reason}." for reason, names in reasons.items()]
     columns = ["Run", "Goodput, %", "Launches", "Wall time, h", "Stalls, h", "Between launches, h", "Redone, h"]
     table = PanelTable([*columns, "Accelerator-hours lost"], rows) if rows else None
     return Panel("Goodput", " ".join(["The share of wall time in steps that were kept.", *unknown]), table=table)
