@@ -17,7 +17,7 @@ from pydantic import AwareDatetime, Field, JsonValue
 from traintender.core.documents import Record, digest
 from traintender.core.names import joined, safe_name
 from traintender.core.records import PermanentRecord, UnreadableRecordError, load_permanent
-from traintender.core.storage.store import Entry, Store
+from traintender.core.storage.store import PARALLEL_REQUESTS, Entry, Store
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -26,7 +26,6 @@ EVENTS = "history"  # their folder in the output location
 UNREADABLE = "record_unreadable"  # the type of the event that a reader gets in place of a file that it cannot use
 
 _MOST_DAYS_LISTED_APART = 40
-_THREADS = 8
 
 
 class Event(Record):
@@ -180,7 +179,7 @@ def _read(output: Store, entry: Entry) -> EventFile:
 
 def _in_threads(call: Callable[[T], U], items: Sequence[T]) -> list[U]:
     """Call a function that mostly waits for storage on each item, in several threads if there are many."""
-    if len(items) <= 4 * _THREADS:
+    if len(items) <= 4 * PARALLEL_REQUESTS:
         return [call(item) for item in items]
-    with ThreadPoolExecutor(_THREADS) as pool:
+    with ThreadPoolExecutor(PARALLEL_REQUESTS) as pool:
         return list(pool.map(call, items))

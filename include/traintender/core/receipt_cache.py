@@ -8,11 +8,10 @@ from traintender.core.documents import CompactRecord
 from traintender.core.receipts import Receipt
 from traintender.core.records import load_derived
 from traintender.core.storage.bucket import Bucket
-from traintender.core.storage.store import Entry, Store
+from traintender.core.storage.store import PARALLEL_REQUESTS, Entry, Store
 
 CACHE = ".receipts.json"  # no run's folder starts with a dot
 _FEW = 16  # receipts that cost less to fetch than a new copy does to write
-_FETCHERS = 8  # boto3 keeps ten connections
 
 
 class _Copy(CompactRecord):
@@ -41,7 +40,7 @@ class ReceiptCache:
                 if path in listing and listing[path].version == kept[0]
             }
         missing = [entry for entry in entries if entry.path not in self._known]
-        with ThreadPoolExecutor(_FETCHERS) as pool:
+        with ThreadPoolExecutor(PARALLEL_REQUESTS) as pool:
             receipts = pool.map(lambda entry: load_derived(Receipt, folder, entry), missing)
             # What could not be read is not passed on: another process, or a later release, may well read it.
             fetched = {entry.path: (entry.version, one) for entry, one in zip(missing, receipts, strict=True) if one}
@@ -49,13 +48,12 @@ class ReceiptCache:
         self._fetched = len(fetched)
 
     def receipt(self, path: str) -> Receipt | None:
-        return (
-            self._known[path][1]
-            if path in self._known
-            else load_derived(Receipt, self._folder, self._listing.get(path))
-        )
+        if path in self._known:
+            return self._known[path][1]
+        return load_derived(Receipt, self._folder, self._listing.get(path))
 
     def renew(self) -> None:
+        """Write the copy anew, if it lacked many of the receipts."""
         if self._fetched > _FEW:
             with suppress(OSError):  # the next scan is only slower for it
                 self._folder.write(CACHE, _Copy(receipts=self._known).encode())

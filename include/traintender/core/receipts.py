@@ -22,7 +22,10 @@ class Facts(Record):
     @model_validator(mode="before")
     @classmethod
     def _without_blanks(cls, given: Any) -> Any:
-        """Earlier releases stored each fact as text, and an unknown one as empty text."""
+        """Leave out the facts that are empty text.
+
+        Earlier releases stored each fact as text, and an unknown one as empty text.
+        """
         return {key: value for key, value in given.items() if value != ""} if isinstance(given, dict) else given
 
 

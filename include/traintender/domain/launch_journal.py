@@ -35,7 +35,7 @@ class LaunchJournal:
     """The launches of one run or study. Reading raises UnavailableError for an entry that is damaged or missing."""
 
     def __init__(self, output: Store, source: str, run: str | None, listing: Mapping[str, Entry] | None = None) -> None:
-        """`listing` is that of the job's folder, for a caller that has it already."""
+        """Read the journal. `listing` is that of the job's folder, for a caller that has it already."""
         self._folder = launches_folder(output, source, run)
         self._files = NumberedFiles(self._folder, JOURNAL, digits=6)
         listing = self._folder.index() if listing is None else listing

@@ -135,7 +135,7 @@ class Series:
 
     @classmethod
     def __get_pydantic_core_schema__(cls, source: Any, handler: Any) -> CoreSchema:
-        """In a record, a series is its bytes in Base64, which loads a hundred times faster than its numbers would."""
+        """Store a series as its bytes in Base64, which load a hundred times faster than its numbers would."""
 
         def load(given: object) -> "Series":
             return given if isinstance(given, Series) else cls(np.frombuffer(base64.b64decode(str(given)), _POINT))

@@ -10,13 +10,12 @@ from typing import NamedTuple
 from traintender.core.documents import CompactRecord, Record, digest
 from traintender.core.locations import InputFile
 from traintender.core.records import load_derived
-from traintender.core.storage.store import Store
+from traintender.core.storage.store import PARALLEL_REQUESTS, Store
 from traintender.domain.training_settings import LogSettings
 from traintender.formats.logs import LOG_FORMATS
 from traintender.formats.logs.base import RecognisedLogFormat
 
 RECOGNITIONS = ".logs.json"  # beside the folders of a source's runs
-_READERS = 8  # boto3 keeps ten connections
 
 
 class Candidate(NamedTuple):
@@ -36,7 +35,10 @@ class Recognition(Record):
     folder: str | None = None  # its work directory
 
     def holds_for(self, candidate: Candidate) -> bool:
-        """A log stays one. A stray file may turn out to be one only while it is short, or if it is rewritten."""
+        """Whether the answer still holds for the file as it is now.
+
+        A log stays one. A stray file may turn out to be one only while it is short, or if it is rewritten.
+        """
         entry = candidate.file.entry
         was_long = self.size >= max(one.head_size for one in candidate.formats)
         return self.format is not None or self.version == entry.version or (was_long and entry.size > self.size)
@@ -69,7 +71,7 @@ class Recogniser:
                 self._answers[candidate.file.path] = earlier
             else:
                 unknown.append(candidate)
-        with ThreadPoolExecutor(_READERS) as pool:
+        with ThreadPoolExecutor(PARALLEL_REQUESTS) as pool:
             for candidate, answer in zip(unknown, pool.map(_try_to_open, unknown), strict=True):
                 if answer:
                     self._answers[candidate.file.path] = answer

@@ -60,7 +60,10 @@ def has_only_console_logs(work_dir: WorkDir) -> bool:
 
 
 def _lacks_steps(work_dir: WorkDir) -> bool:
-    """A job's output may make a run, and tell how it ended, although its lines of steps are not understood."""
+    """Whether a run has only console logs, in none of which a step can be read.
+
+    A job's output may make a run, and tell how it ended, although its lines of steps are not understood.
+    """
     if not has_only_console_logs(work_dir) or work_dir.logs_with_settings:
         return False
     with suppress(OSError):

@@ -56,6 +56,7 @@ class JobFiles:
 
 
 def files_for_monitoring(work_dir: WorkDir) -> JobFiles:
+    """The files that can change a run's report."""
     read, counted = [], []
     for path, file in work_dir.files.items():
         if _bears_on_progress(path, work_dir):
@@ -66,7 +67,10 @@ def files_for_monitoring(work_dir: WorkDir) -> JobFiles:
 
 
 def files_for_publishing(work_dir: WorkDir) -> JobFiles:
-    """Logs that merely go with a run's own are left out, so that one that is still written to holds nothing up."""
+    """The files that can change what is published of a run.
+
+    Logs that merely go with a run's own are left out, so that one that is still written to holds nothing up.
+    """
     logs = own_logs(work_dir)
     return JobFiles([file for path, file in work_dir.files.items() if path in logs or _FOR_PUBLISHING.fullmatch(path)])
 

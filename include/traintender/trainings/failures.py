@@ -23,7 +23,10 @@ _WHAT_HAPPENED: dict[CauseKind, str] = {
 
 
 def failure_findings(examined: Examination, now: datetime) -> Iterator[FindingDraft]:
-    """A crash is told at once. An interruption is told only if no launch follows, since chains of jobs are normal."""
+    """The finding about a crash or an interruption, if one is due.
+
+    A crash is told at once. An interruption is told only if no launch follows, since chains of jobs are normal.
+    """
     report, endings = examined.report, examined.endings
     crashes = endings.crashes_in_a_loop
     # Between the crashes of a loop the run seems to be running, and the finding must not close each time.

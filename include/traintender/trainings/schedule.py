@@ -63,21 +63,16 @@ class PlanFinder:
 
     def _in_dumped_config(self) -> Plan | None:
         for file in self._format.dumped_configs(self._work_dir, self._logs[-1].path):
-            if plan := self._noting(
-                file, partial(self._cache.plan, [file], partial(self._format.plan_in_config, file))
-            ):
+            read = partial(self._format.plan_in_config, file)
+            if plan := self._noting(file, partial(self._cache.plan, [file], read)):
                 return plan
         return None
 
     def _in_other_logs(self) -> Plan | None:
         """The plan in a log of another format, unless that counts in another unit and so would not fit."""
         for one in sorted(self._others, key=lambda one: -one.file.entry.modified):
-            plan = one.log.plan
-            if (
-                plan
-                and one.format is not self._format
-                and (plan.unit == self._logged_unit or not self._logs[-1].log.last)
-            ):
+            plan = one.log.plan if one.format is not self._format else None
+            if plan and (plan.unit == self._logged_unit or not self._logs[-1].log.last):
                 return plan
         return None
 
@@ -99,6 +94,7 @@ class PlanFinder:
         return plan if plan and plan.unit == self._logged_unit else None
 
     def _noting(self, config: InputFile, read: Callable[[], Plan | None]) -> Plan | None:
+        """The plan that `read` gives. A config that cannot be read gives none, and a note."""
         try:
             return read()
         except (BadInputError, FileNotFoundError) as error:

@@ -195,7 +195,7 @@ def _validation_spike(vitals: Vitals) -> Trouble | None:
 
 
 def _validation_rise(vitals: Vitals, times: int, rows: int) -> Trouble | None:
-    """So many last validation losses that exceed the best by so many times itself, and by at least that number."""
+    """The trouble if the last `rows` validation losses all exceed the best by `times` itself, or `times` at least."""
     series = vitals.validation_loss
     earlier = series.values[:-rows]
     if not (earlier > 0).any():

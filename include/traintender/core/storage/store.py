@@ -12,6 +12,8 @@ from typing import IO, NamedTuple
 Enter = Callable[[str], bool]
 Lead = Callable[[str], str]
 
+PARALLEL_REQUESTS = 8  # to one store; boto3 keeps ten connections
+
 
 class Entry(NamedTuple):
     """One file, as a listing shows it."""

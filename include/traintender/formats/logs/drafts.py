@@ -1,5 +1,6 @@
 """Drafts the `log` setting for a file that no format reads, and tries it on the file's start."""
 
+import codecs
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -50,7 +51,7 @@ def draft_settings(name: str, head: bytes) -> Draft | None:
 
 def _table_columns(name: str, head: bytes) -> Iterator[tuple[str, str, list[str]]]:
     """The step's and the loss's column, and all the columns, of each line that may be a header."""
-    for line in head.removeprefix(b"\xef\xbb\xbf").splitlines()[:5]:
+    for line in head.removeprefix(codecs.BOM_UTF8).splitlines()[:5]:
         row = object_in(line)
         for columns in [list(row)] if row else (cells_of(line, one) for one in DELIMITERS):
             if (loss := choose_loss(columns)) and (chosen := choose_preset(name, columns, None)):

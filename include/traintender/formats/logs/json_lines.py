@@ -39,7 +39,7 @@ class JsonLinesParser(LineParser):
         """Read a validation, a header, or whatever else is no training row."""
 
     def finish(self, rest: bytes) -> list[LogEntry]:
-        """A last line without its line end counts if it is whole, and is otherwise still being written."""
+        """Read a last line that has no line end. It counts if it is whole, and is otherwise still being written."""
         damage = self.damage
         entries = self.read_lines([rest.removesuffix(b"\r")])
         if damage and not self.has_sound_line:

@@ -68,7 +68,7 @@ class MmengineLog(OpenMMLabLog):
     ending_files = (rf"{STAMP}/{STAMP}\.log",)
 
     def has_ended_by_files(self, work_dir: WorkDir, path: str, log: LogOutline) -> bool:
-        """`EarlyStoppingHook` says in the text log alone that it has stopped the run."""
+        """Whether `EarlyStoppingHook` has stopped the run, which it says in the text log alone."""
         text_log = self.text_log(work_dir, self.launch_name(path, work_dir.files[path]))
         if text_log is None or not log.is_validated or not (log.plan is None or log.plan.may_stop_early):
             return False

@@ -28,7 +28,7 @@ _BOOKKEEPING = frozenset(
     {"mode", "epoch", "iter", "step", "lr", "momentum", "memory", "time", "data_time", "grad_norm"}
 )
 _SERIES = {LOSS: "loss", STEP_SECONDS: "time", LEARNING_RATE: "lr", GRAD_NORM: "grad_norm"}
-_PER_CLASS = re.compile(r"(IoU|Acc|Dice|Fscore|Precision|Recall)\.")
+PER_CLASS = re.compile(r"(IoU|Acc|Dice|Fscore|Precision|Recall)\.")  # as in `IoU.sky`
 
 
 class OpenMMLabLog(GrowingLogFormat):
@@ -55,7 +55,7 @@ class OpenMMLabLog(GrowingLogFormat):
         return re.fullmatch(rf"{STAMP}\.log", path) is not None
 
     def plan_in_name(self, run: str) -> Plan | None:
-        """mmsegmentation's names give the schedule as in `fcn_512x1024_80k_cityscapes` or `fcn_4xb2-80k_ade20k`."""
+        """The length in a name of mmsegmentation's, such as `fcn_512x1024_80k_cityscapes` or `fcn_4xb2-80k_ade20k`."""
         found = re.search(r"(?:^|[_-])([1-9][0-9]*)k(?:$|[_-])", posixpath.basename(run))
         return Plan(unit="iter", length=int(found[1]) * 1000) if found else None
 
@@ -93,6 +93,6 @@ def training_entries(rows: Sequence[JsonObject], epochs: Sequence[int], steps: S
 def validation_of(position: Position, row: Mapping[str, object]) -> Validation:
     """The metrics in a row, with those of single classes set apart."""
     metrics = metrics_in({name: value for name, value in row.items() if name not in _BOOKKEEPING})
-    per_class = {name: value for name, value in metrics.items() if _PER_CLASS.match(name)}
+    per_class = {name: value for name, value in metrics.items() if PER_CLASS.match(name)}
     overall = {name: value for name, value in metrics.items() if name not in per_class}
     return Validation(position=position, metrics=overall, per_class=per_class)

@@ -79,7 +79,10 @@ class TrainerStateLog(SnapshotLogFormat):
         return None
 
     def has_ended_by_files(self, work_dir: WorkDir, path: str, log: LogOutline) -> bool:
-        """A Trainer that keeps only its best checkpoint leaves no state for its last step, but then saves its model."""
+        """Whether the model was saved after a state whose last step is its best.
+
+        A Trainer that keeps only its best checkpoint leaves no state for its last step, but then saves its model.
+        """
         saved_at = [file.entry.modified for name, file in work_dir.files.items() if WEIGHTS.match(name)]
         return log.best_step == log.last_step and max(saved_at, default=0) > work_dir.files[path].entry.modified
 

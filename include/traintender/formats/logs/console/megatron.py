@@ -49,7 +49,7 @@ _NAMES = {
 
 @dataclass
 class Megatron(ConsoleDialect):
-    """Lines such as `iteration 20/1000 | lm loss: 1.2E+01 |`, after a list of arguments."""
+    """Reads lines such as `iteration 20/1000 | lm loss: 1.2E+01 |`, after a list of arguments."""
 
     name = "megatron"
     cues = (b"iteration ", b"using world size", b"arguments ---", b"] datetime: ", b"the end of training")

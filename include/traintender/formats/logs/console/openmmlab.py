@@ -8,6 +8,7 @@ from traintender.domain.runs import Plan, Position
 from traintender.formats.logs.console.dialect import ConsoleDialect, numbers_in, series_in
 from traintender.formats.logs.console.launch import Recorder
 from traintender.formats.logs.console.lines import Line
+from traintender.formats.logs.openmmlab import PER_CLASS
 
 _STEP = re.compile(r"INFO - (?:Iter|Epoch)(\(train\))? +(?:\[(\d{1,7})\])?\[ *(\d{1,8})/(\d{1,8})\]")
 _VALIDATION = re.compile(r"INFO - (?:Iter|Epoch)\(val\) ")
@@ -15,12 +16,12 @@ _FIELD = re.compile(r"(?<=\s)([\w/.@-]{1,80}): ([^\s,]{1,40})(?:,|  )")
 _BANNER = re.compile(r"INFO - Start running, host: |mmengine - INFO - Checkpoints will be saved to ")
 _EPOCHS = re.compile(r"\bmax_epochs=(\d{1,7})[,)]|, max: (\d{1,7}) epochs")
 _SOURCES = {LOSS: "loss", LEARNING_RATE: "lr", GRAD_NORM: "grad_norm", STEP_SECONDS: "time"}
-_NO_METRIC = re.compile(r"time|data_time|memory|(?:IoU|Acc|Dice|Fscore|Precision|Recall)\..*")
+_NO_METRIC = re.compile(rf"time|data_time|memory|{PER_CLASS.pattern}.*")
 
 
 @dataclass
 class OpenMMLab(ConsoleDialect):
-    """Lines such as `Iter(train) [50/40000]  lr: 1e-04  loss: 0.9` and `Epoch [1][50/7330]  lr: 2e-03, loss: 1.2`."""
+    """Reads lines such as `Iter(train) [50/40000]  loss: 0.9` and `Epoch [1][50/7330]  lr: 2e-03, loss: 1.2`."""
 
     name = "openmmlab"
     cues = (

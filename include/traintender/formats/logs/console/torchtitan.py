@@ -25,7 +25,7 @@ _DIMENSIONS = ("pp", "dp_replicate", "dp_shard", "cp", "tp")
 
 @dataclass
 class Torchtitan(ConsoleDialect):
-    """Lines such as `step: 10  loss: 9.1  grad_norm: 1.2  memory: 20GiB(25%)  tps: 5,816`."""
+    """Reads lines such as `step: 10  loss: 9.1  grad_norm: 1.2  memory: 20GiB(25%)  tps: 5,816`."""
 
     name = "torchtitan"
     cues = (b"GiB(", b"Starting job: ", b"torchtitan version", b"device mesh with", b"total steps", b"ning completed")

@@ -49,13 +49,16 @@ class TableLog(RecognisedLogFormat):
         )
 
     def dumped_configs(self, work_dir: WorkDir, path: str) -> list[InputFile]:
-        """A renamed `summary_a.csv` goes with `args_a.yaml`."""
+        """The YAML files beside a table. A renamed `summary_a.csv` goes with `args_a.yaml`."""
         renamed = re.sub(r"(summary|results)(.*)\.csv$", r"args\2.yaml", posixpath.basename(path))
         names = dict.fromkeys([renamed, *_CONFIGS])
         return [work_dir.files[name] for name in names if name.endswith(".yaml") and name in work_dir.files]
 
     def has_ended_by_files(self, work_dir: WorkDir, path: str, log: LogOutline) -> bool:
-        """Lightning's checkpoint shows an early stop. Ultralytics, which alone names a best step, ends with a chart."""
+        """Whether the trainer has left a sign of its end beside the table.
+
+        Lightning's checkpoint shows an early stop. Ultralytics, which alone names a best step, ends with a chart.
+        """
         if log.is_validated and has_stopped_early(work_dir, log.validated_steps):
             return True
         chart = work_dir.files.get(_CLOSING_CHART) if log.best_step is not None else None

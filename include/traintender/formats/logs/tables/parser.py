@@ -67,7 +67,7 @@ class TableParser(RowParser):
         return _batched(self._steps_and_marks(rows))
 
     def finish(self, rest: bytes) -> list[LogEntry]:
-        """A last line without its line end may be cut short, so its last cell is not read, and it is no damage."""
+        """Read a last line that has no line end, without its last cell, which may be cut short. It is no damage."""
         damage, fault = self.damage, self.first_fault
         entries = self.read_lines([rest[:-1] if rest.endswith(b"\r") else self.without_cut_cell(rest)])
         if self.preset_name is None:

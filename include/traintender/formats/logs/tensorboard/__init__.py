@@ -82,7 +82,7 @@ class _Parser(LogParser):
         return Parsed(list(steps.entries(done)), used)
 
     def finish(self, rest: bytes) -> list[LogEntry]:
-        """A record that is not whole is still being written, or was when the trainer died."""
+        """Give what was held back. A record that is not whole is still being written, or was when the trainer died."""
         if self.records.damage and not self.records.sound:
             raise BadInputError("not a TensorBoard event file: none of its records has the right checksum")
         done: list[Row | LogEntry] = []
