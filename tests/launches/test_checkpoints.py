@@ -7,6 +7,7 @@ import zipfile
 import pytest
 
 from tests.launches.runs import NOTE
+from tests.trainings.jobs import write
 from tests.workshop import later
 from traintender.core.events import read_events
 from traintender.core.runner import Fault
@@ -153,6 +154,35 @@ def test_a_copy_of_the_best_weights_is_not_launched_beside_its_save(runs, shop):
         ("best_mIoU_iter_100.pth", "skipped"),
         ("iter_100.pth", "waiting"),
     ]
+
+
+def test_the_model_is_launched_and_not_the_optimizer_that_was_saved_before_it(runs, shop):
+    runs.configure(command=[*NOTE, "{checkpoint}"])
+    runs.begin()
+    for name in ("optimizer_step100.pt", "model_step100.pt"):
+        shop.put(f"runs/a/{name}", torch_like())
+        runs.tend()
+    assert runs.started == [f"{shop.root}/runs/a/model_step100.pt"]
+
+
+@pytest.mark.parametrize(
+    ("saved", "afterwards", "launches"),
+    [
+        ("iter_100.pth", "iter_100_fp16.pth", 1),
+        ("ckpt/step=100.ckpt", "converted/step=100.ckpt", 1),
+        ("ckpt/step=100-loss=0.31.ckpt", "ckpt/step=100-loss=0.3.ckpt", 2),
+        ("ckpt/step=100.ckpt", "ckpt/step=100-v1.ckpt", 2),
+        ("version_0/step=100.ckpt", "version_1/step=100.ckpt", 2),
+    ],
+)
+def test_a_later_file_of_the_same_step_is_launched_if_a_resume_wrote_it_but_not_an_export(
+    runs, shop, saved, afterwards, launches
+):
+    runs.begin()
+    for name, minutes_ago in ((saved, 30), (afterwards, 0)):
+        write(shop, f"runs/a/{name}", torch_like(), minutes_ago)
+        runs.tend()
+    assert (len(runs.launches()), runs.started) == (2, ["a 100"] * launches)
 
 
 def test_a_file_without_a_step_is_launched_at_each_writing_but_gives_no_step(runs, shop):

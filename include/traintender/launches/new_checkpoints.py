@@ -1,6 +1,7 @@
 """Tells which of a run's checkpoints are new: whole, at rest, and either unseen or written again."""
 
 import posixpath
+import re
 from collections.abc import Container, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Literal
@@ -29,6 +30,7 @@ class RunCheckpoints:
         self.settles_at: datetime | None = None  # the next of those that were held back
 
     def address_of(self, name: str) -> str:
+        """The absolute path or `s3://` address of a checkpoint."""
         return self._work_dir.address if name == "." else f"{self._work_dir.address}/{name}"
 
     def new(
@@ -52,7 +54,7 @@ class RunCheckpoints:
         has_steps = any(one.position is not None for _, one in self._found.values())
         noticed: list[Noticed] = []
         for subject in fresh:
-            why = _why_redundant(subject, taken, has_steps=has_steps)
+            why = self._why_no_model(subject.name) or _why_redundant(subject, taken, has_steps=has_steps)
             why = why or _why_between(subject, [*known.values(), *fresh], every)
             noticed.append((subject, why))
             taken += [] if why else [subject]
@@ -66,7 +68,7 @@ class RunCheckpoints:
         ]
 
     def is_whole(self, name: str) -> bool:
-        """One that cannot be told from outside counts as whole, since it must also have settled."""
+        """Whether a checkpoint is whole. One whose format cannot tell counts, since it must also have settled."""
         if name not in self._found:
             return False
         checkpoint_format, checkpoint = self._found[name]
@@ -83,13 +85,18 @@ class RunCheckpoints:
         return _compare(subject, {path: entry.version for path, entry in entries.items() if entry})
 
     def listed_presence(self, subject: LaunchSubject) -> Presence:
-        """The same, by the listing."""
+        """What has become of a checkpoint, by the listing."""
         files = self._work_dir.files
         return _compare(subject, {path: files[path].entry.version for path in subject.versions if path in files})
 
     def saved_at(self, name: str) -> datetime | None:
+        """When a checkpoint's newest file was written. None for one that the listing lacks."""
         moment = self._found[name][1].saved_at if name in self._found else None
         return None if moment is None else datetime.fromtimestamp(moment, UTC)
+
+    def _why_no_model(self, name: str) -> str | None:
+        checkpoint_format, checkpoint = self._found[name]
+        return None if checkpoint_format.holds_a_model(checkpoint) else "it holds no model, only training state"
 
     def _is_new(self, checkpoint: Checkpoint, known: Mapping[str, LaunchSubject]) -> bool:
         if (earlier := known.get(checkpoint.name)) is None:
@@ -117,7 +124,7 @@ class RunCheckpoints:
         )
 
     def _has_settled(self, name: str) -> bool:
-        """A checkpoint that is being overwritten still has the marker of its last writing, and so looks whole."""
+        """Whether its files are at rest. One that is being overwritten still has its old marker, and looks whole."""
         changes = (datetime.fromtimestamp(file.entry.changed, UTC) for file in self._found[name][1].files)
         # A time far ahead comes from a file server's wrong clock, and must not hold the checkpoint until then.
         recent = [moment + self._settle for moment in changes if abs(self._now - moment) < self._settle]
@@ -134,7 +141,7 @@ def _only_the_newest(noticed: Sequence[Noticed]) -> list[Noticed]:
 
 
 def _compare(subject: LaunchSubject, versions: Mapping[str, str]) -> Presence:
-    """Files that were deleted since, as an optimizer's state often is, change nothing while others remain."""
+    """Compare a checkpoint's files with those it had. Deleting some, such as the optimizer's, changes nothing."""
     if not versions:
         return "gone"
     return "same" if versions.items() <= subject.versions.items() else "rewritten"
@@ -160,14 +167,20 @@ def _why_redundant(subject: LaunchSubject, others: Sequence[LaunchSubject], *, h
 
 
 def _is_copy(subject: LaunchSubject, other: LaunchSubject) -> bool:
-    """Of two checkpoints at one step, whether the first holds the other's weights. If not, a resume has written it."""
+    """Of two checkpoints at one step, whether the first holds the other's weights. If not, a resume has written it.
+
+    A resume names its saves as before. Under another kind of name lies an export, which a launched job may have made.
+    """
     if _is_best(subject) or subject.step is None:
         return _is_best(subject) and not _is_best(other)
-    return (
-        subject.saved_at is not None
-        and other.saved_at is not None
-        and (abs(subject.saved_at - other.saved_at) < _ONE_SAVE)
-    )
+    if _kind_of_name(subject) != _kind_of_name(other):
+        return True
+    return bool(subject.saved_at and other.saved_at and abs(subject.saved_at - other.saved_at) < _ONE_SAVE)
+
+
+def _kind_of_name(subject: LaunchSubject) -> str:
+    """A name without its numbers, and without the `-v1` by which Lightning tells a second writing from the first."""
+    return re.sub(r"-v\d+|[\d.-]", "", subject.name)
 
 
 def _why_between(subject: LaunchSubject, seen: Sequence[LaunchSubject], every: int | None) -> str | None:
