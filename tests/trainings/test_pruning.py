@@ -162,6 +162,28 @@ def test_checkpoints_wait_for_their_evals_and_the_best_by_them_stays(shop):
     assert (going(shop), going(shop, later(days=2))) == ([100, 400], [100, 300, 400])
 
 
+def test_a_checkpoint_stays_while_it_has_only_some_of_its_evals(shop):
+    train(shop, steps=(100, 200, 300, 400))
+    for step in (100, 200, 300, 400):
+        shop.put(f"evals/run/piqa_{step}.json", results(0.5))
+    for step in (100, 300, 400):
+        shop.put(f"evals/run/mmlu_{step}.json", {"results": {"mmlu": {"acc": step / 1000}}})
+    configure(shop, best_by={"mmlu/acc": "max"}, sections={"evals": {"lm": {"path": "evals/{run}"}}})
+    shop.run("evals")
+    assert (going(shop), going(shop, later(days=2))) == ([100, 300], [100, 200, 300])
+
+
+def test_a_checkpoint_that_a_resume_wrote_again_waits_for_new_evals(shop):
+    train(shop, steps=(100, 200, 300))
+    for step in (100, 200, 300):
+        shop.put(f"evals/run/step_{step}.json", results(0.5))
+    configure(shop, {"best": 0}, {"evals": {"lm": {"path": "evals/{run}"}}})
+    shop.run("evals")
+    assert going(shop) == [100, 200]
+    train(shop, steps=(200, 300))
+    assert going(shop) == [100]
+
+
 @pytest.mark.slow
 def test_a_checkpoint_stays_until_its_launch_has_a_result(shop):
     train(shop, steps=(100, 200))

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from traintender.domain.reports.trainings import BestCheckpoint, CheckpointReport, TrainingReport
+from traintender.domain.runs import Metrics
 from traintender.domain.training_settings import KeepSettings, Ranking, TrainingSettings
 
 Kept = tuple[str, str]  # a checkpoint's name, and why it stays
@@ -26,7 +27,8 @@ class RunStanding:
     trainers_best: BestCheckpoint | None  # also where `best_by` ranks another first: the trainer may load it again
     troubles: Sequence[str]  # the messages of its findings, which may name a checkpoint to go back to
     awaited: Collection[str]  # the checkpoints that wait for a launch or for its result
-    evaluated: Collection[int] | None  # the steps that its evals have; None if it has no evals
+    scores: Mapping[int, Metrics] | None  # of its evals, by step; None if it has no evals
+    scored_at: Mapping[int, float]  # when each step's latest result was written
 
 
 def reasons_to_keep(run: RunStanding, settings: TrainingSettings, keep: KeepSettings, now: datetime) -> dict[str, str]:
@@ -38,7 +40,8 @@ def reasons_to_keep(run: RunStanding, settings: TrainingSettings, keep: KeepSett
         *_newest(run.report, keep.last),
         *_best(run, settings.ranking, keep.best),
         *_named_in_findings(run),
-        *_awaited(run, settings, now),
+        *_awaited(run, settings),
+        *_not_yet_evaluated(run, settings, now),
     ):
         reasons.setdefault(name, reason)
     return reasons
@@ -130,17 +133,29 @@ def _named_in_findings(run: RunStanding) -> Iterator[Kept]:
             yield one.name, "a finding names it as the last before its run's trouble"
 
 
-def _awaited(run: RunStanding, settings: TrainingSettings, now: datetime) -> Iterator[Kept]:
+def _awaited(run: RunStanding, settings: TrainingSettings) -> Iterator[Kept]:
     ends = [launch.finished for launch in run.report.launches if launch.finished] if settings.publish_to else []
     for one in run.report.checkpoints:
         if one.name in run.awaited:
             yield one.name, "it waits for `on_checkpoint`, or for its result"
         if any(one.position_in(end.unit) in (end.position, end.reached, end.reached + 1) for end in ends):
             yield one.name, "a training ended with it, and its source publishes"
+
+
+def _not_yet_evaluated(run: RunStanding, settings: TrainingSettings, now: datetime) -> Iterator[Kept]:
+    if run.scores is None:
+        return
+    metrics, last_step = set[str]().union(*run.scores.values()), max(run.scores, default=0)
+    lately = (now - _EVALS_TAKE).timestamp()
+    for one in run.report.checkpoints:
+        saved_at = one.saved_at.timestamp() if one.saved_at else 0
         steps = {one.position or 0, one.position_in("iter") or 0} - {0}
-        if run.evaluated is None or not steps.isdisjoint(run.evaluated):
+        scored = {step: run.scored_at.get(step, saved_at) for step in steps & run.scores.keys()}
+        if any(at > lately and run.scores[step].keys() < metrics for step, at in scored.items()):
+            yield one.name, "some of its evals may yet come"
+        # A result that is older than the checkpoint is of the weights that a resume overwrote.
+        if any(at >= saved_at for at in scored.values()):
             continue
         # Evals end in any order. Only `on_checkpoint` knows which checkpoints are passed over on purpose.
-        may_be_late = not settings.on_checkpoint and one.saved_at and now - one.saved_at < _EVALS_TAKE
-        if may_be_late or max(steps, default=0) > max(run.evaluated, default=0):
+        if (not settings.on_checkpoint and saved_at > lately) or max(steps, default=0) > last_step:
             yield one.name, "its evals may yet come"

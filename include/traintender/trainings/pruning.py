@@ -12,7 +12,7 @@ from traintender.core.names import joined, with_parents
 from traintender.core.storage.store import Store
 from traintender.domain.checkpoint_scores import evals_by_run, scores_by_step
 from traintender.domain.checkpoints import Checkpoint
-from traintender.domain.launch_results import awaited_checkpoints
+from traintender.domain.launch_results import awaited_checkpoints, result_times
 from traintender.domain.runs import LinkedEvals, WorkDir
 from traintender.domain.training_settings import KeepSettings, TrainingSettings
 from traintender.formats.checkpoints import find_checkpoints
@@ -150,9 +150,8 @@ def _standing(run: _Run, now: datetime) -> RunStanding:
     awaited = awaited_checkpoints(
         job.section.output, job.source, job.run, settings, report.checkpoints, now, also_troubled=True
     )
-    return RunStanding(
-        report, by_trainer.best, troubles, awaited, scores_by_step(run.evals).keys() if run.evals else None
-    )
+    scores = scores_by_step(run.evals) if run.evals else None
+    return RunStanding(report, by_trainer.best, troubles, awaited, scores, result_times(run.evals))
 
 
 def _without_shared(judged: Sequence[JudgedCheckpoint], runs: Sequence[_Run]) -> Iterator[JudgedCheckpoint]:
