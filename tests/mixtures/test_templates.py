@@ -113,7 +113,8 @@ def test_a_round_without_results_follows_the_template_and_keeps_its_weights(shop
         f"n{number}.json": {"run": f"n{number}", "mix": {domain: one for domain, one in weights.items() if one}}
         for number, weights in drawn(shop).items()
     }
-    assert report(shop)["configs"][2] == {"name": "n3", "round": 1, "file": "round-0001/n3.json", "state": "waiting"}
+    third = {"name": "n3", "round": 1, "file": "round-0001/n3.json", "state": "waiting", "launch_failed": False}
+    assert report(shop)["configs"][2] == third
     assert shop.states("mixtures") == {"study": "current"}
 
     configure(shop, count=3)

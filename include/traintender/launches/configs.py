@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from traintender.core.storage.store import Store
 from traintender.domain.reports.launches import CommandLaunch, LaunchSubject, latest_by_name
-from traintender.domain.reports.mixtures import MixtureReport
+from traintender.domain.reports.mixtures import ConfigOverview, MixtureReport
 from traintender.launches.subjects import Noticed, Subjects
 
 
@@ -17,7 +17,7 @@ class ConfigSubjects(Subjects):
         self._drawn_at = {one.number: one.created_at for one in report.rounds}
 
     def new(self, known: Sequence[CommandLaunch], *, at_first_sight: bool) -> list[Noticed]:
-        """A name is new again where a study was deleted and has drawn its round anew."""
+        """The configs that have no launch. A name is new again where a study was deleted and has drawn anew."""
         latest, last_round = latest_by_name(known), max(self._drawn_at, default=0)
         noticed: list[Noticed] = []
         for name, config in self._configs.items():
@@ -25,7 +25,7 @@ class ConfigSubjects(Subjects):
             if earlier and earlier.saved_at and drawn_at <= earlier.saved_at:
                 continue
             why = None
-            if config.state != "waiting":
+            if _has_ended(config):
                 why = "its proxy run has ended already"
             elif at_first_sight and config.round != last_round:
                 why = "at first sight of a study, only its newest round is launched"
@@ -51,5 +51,9 @@ class ConfigSubjects(Subjects):
         }
 
     def has_result(self, launch: CommandLaunch) -> bool:
-        """A proxy run that failed is a result too: the study has a finding about it, and does not wait for it."""
-        return launch.name in self._configs and self._configs[launch.name].state != "waiting"
+        return launch.name in self._configs and _has_ended(self._configs[launch.name])
+
+
+def _has_ended(config: ConfigOverview) -> bool:
+    """Whether a config's proxy run has ended. One that failed has too: the study has a finding about it."""
+    return config.state != "waiting" and not config.launch_failed

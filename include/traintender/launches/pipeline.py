@@ -81,7 +81,8 @@ def _study_jobs(source: Source[LaunchSource]) -> list[FoundJob]:
     report = load_derived(MixtureReport, folder, folder.stat(MixtureReport.file_name(source.name)))
     if report is None or not report.configs:
         return []
-    version = digest([[one.created_at for one in report.rounds], [(one.file, one.state) for one in report.configs]])
+    configs = [(one.file, one.state, one.launch_failed) for one in report.configs]
+    version = digest([[one.created_at for one in report.rounds], configs])
     return [FoundJob(None, [], results_used=[version], subject=lambda *_: ConfigSubjects(report, folder, source.name))]
 
 

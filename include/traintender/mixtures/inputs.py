@@ -1,10 +1,11 @@
-"""Which files a study reads. Finding them opens none of them."""
+"""Which files a study reads. Finding them opens none of them, except the journal of its launches."""
 
 import errno
 import posixpath
-from dataclasses import dataclass
-from typing import Literal, get_args
+from dataclasses import dataclass, replace
+from typing import Literal, cast, get_args
 
+from traintender.core.errors import UnavailableError
 from traintender.core.jobs import FoundJob, Source, Work
 from traintender.core.locations import InputFile, Locations
 from traintender.core.names import safe_name
@@ -14,8 +15,10 @@ from traintender.core.records import load_derived
 from traintender.core.scan import SOURCE_KINDS
 from traintender.core.storage.store import Entry, Store
 from traintender.core.summaries import PipelineSummary, read_summary
+from traintender.domain.launch_journal import read_command_launches
 from traintender.domain.reports.base import Report
 from traintender.domain.reports.evals import EvalReport
+from traintender.domain.reports.launches import CommandLaunch, latest_by_name
 from traintender.domain.reports.trainings import UNDER_WAY, TrainingFacts, TrainingReport, TrainingState
 from traintender.mixtures.settings import MixtureSettings
 
@@ -59,7 +62,26 @@ def results_folder(pipeline: str, source: str, output: Store) -> Store:
 
 
 def study_job(study: Source[MixtureSettings]) -> FoundJob:
-    """A study's one job, with the reports and the files that it reads.
+    """A study's one job, with the reports and the files that it reads, and its launches that failed."""
+    failed = _failed_launches(study) if study.settings.on_config and study.settings.learns else []
+    return replace(_job_with_files(study), results_used=[f"launch {one.number}" for one in failed], subject=failed)
+
+
+def failed_launches(work: Work[MixtureSettings]) -> list[CommandLaunch]:
+    """The launches of a study's configs that the scan found failed or overdue."""
+    return cast("list[CommandLaunch]", work.job.found.subject)
+
+
+def _failed_launches(study: Source[MixtureSettings]) -> list[CommandLaunch]:
+    try:
+        launches = read_command_launches(study.output, study.name, None)
+    except (UnavailableError, PermissionError):  # the job of `launches` reports that, and the study can still learn
+        return []
+    return [one for one in latest_by_name(launches).values() if one.state in ("failed", "overdue")]
+
+
+def _job_with_files(study: Source[MixtureSettings]) -> FoundJob:
+    """A job with the files that a study reads.
 
     A training's report changes with each step. So the job depends only on the state of one that is under way.
     """

@@ -7,9 +7,10 @@ from datetime import datetime
 import numpy as np
 
 from traintender.core.jobs import Request
+from traintender.domain.reports.launches import CommandLaunch
 from traintender.domain.reports.mixtures import ConfigState, RoundCause, RoundOverview
 from traintender.mixtures.bounds import Floats
-from traintender.mixtures.proxy_runs import ProxyRun, config_number
+from traintender.mixtures.proxy_runs import ProxyRun, config_number, with_its_config
 from traintender.mixtures.rounds import Round, all_weights
 from traintender.mixtures.settings import MixtureSettings
 
@@ -60,6 +61,22 @@ def progress_of(rounds: Sequence[Round], runs: Sequence[ProxyRun], domains: Sequ
         states: dict[int, ConfigState] = {number: "done" if number in done else "failed" for number, _ in own}
         found.append(RoundProgress(one, finished, states))
     return found
+
+
+def runs_that_never_began(
+    launches: Sequence[CommandLaunch], rounds: Sequence[Round], runs: Sequence[ProxyRun], domains: Sequence[str]
+) -> list[ProxyRun]:
+    """A failed run for each of these launches whose config has no run at all, so that its round does not wait."""
+    configs, drawn_at = all_weights(rounds, domains), {one.number: one.created_at for one in rounds}
+    begun = {config_number(run.name) if run.weights is None else _config_of(run, configs) for run in runs}
+    return [
+        with_its_config(
+            ProxyRun(one.name, "failed", f"its launch brought no run: {one.note}", launch_failed=True), configs
+        )
+        for one in launches
+        # A study that was deleted and has drawn anew gives its names to other mixtures.
+        if config_number(one.name) not in begun and one.saved_at == drawn_at.get(one.round or 0)
+    ]
 
 
 def _config_of(run: ProxyRun, configs: Floats) -> int | None:

@@ -23,6 +23,7 @@ class ProxyRun:
     values: Sequence[float] = ()  # of the target's metrics
     weights: Floats | None = None  # in the prior's domains; rounded weights add up to about 1
     lacks_config: bool = False  # it goes by its name, which no config has
+    launch_failed: bool = False  # it stands for a config whose launch brought no run
 
 
 def config_number(name: str) -> int | None:

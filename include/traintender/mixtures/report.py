@@ -72,6 +72,7 @@ def compile_report(study: StudyAnalysis, rounds: Sequence[RoundProgress], suffix
     def by_domain(steps: Sequence[int]) -> dict[str, float]:
         return {domain: count / bounds.grid for domain, count in zip(prior.domains, steps, strict=True)}
 
+    never_began = {run.name for run in study.results.having("failed") if run.launch_failed}
     for_prior = best.predict(np.array([prior.shares]))[0] if best else None
     return MixtureReport(
         target=settings.target or None,
@@ -83,6 +84,7 @@ def compile_report(study: StudyAnalysis, rounds: Sequence[RoundProgress], suffix
                 round=one.round.number,
                 file=config_file(one.round, number, suffixes[one.round.number]),
                 state=one.states.get(number, "waiting"),
+                launch_failed=f"n{number}" in never_began,
             )
             for one in rounds
             for number in one.round.numbers

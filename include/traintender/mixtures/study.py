@@ -13,9 +13,9 @@ from traintender.domain.reports.base import read_report
 from traintender.domain.reports.mixtures import MixtureReport, RoundCause, RoundOverview
 from traintender.mixtures.bounds import bounds_of
 from traintender.mixtures.config_files import write_configs
-from traintender.mixtures.inputs import study_file
+from traintender.mixtures.inputs import failed_launches, study_file
 from traintender.mixtures.prior import load_prior
-from traintender.mixtures.progress import RoundProgress, cause_for_another, due_at, progress_of
+from traintender.mixtures.progress import RoundProgress, cause_for_another, due_at, progress_of, runs_that_never_began
 from traintender.mixtures.proxy_runs import config_number
 from traintender.mixtures.readers.tables import read_mixtures
 from traintender.mixtures.recommendation import fit_and_recommend, fit_findings
@@ -70,6 +70,7 @@ def _analyse(work: Work[MixtureSettings], rounds: Sequence[Round], last_report: 
     file = study_file(work, "template")
     template = load_template(file, prior.domains, settings.grid) if file else None
     results = read_study_results(work, prior.domains, all_weights(rounds, prior.domains))
+    results.runs += runs_that_never_began(failed_launches(work), rounds, results.runs, prior.domains)
     if last_report:
         _require_earlier_results(work, results, last_report)
     fit, best = fit_and_recommend(results.having("used"), prior, bounds, settings) if settings.learns else (None, None)

@@ -43,6 +43,7 @@ class ConfigOverview(Record):
     round: int
     file: str  # its path in the study's folder; the file is written before the report that names it
     state: ConfigState  # `waiting` until a result or a failure is in, and always in a study that names no results
+    launch_failed: bool = False  # it is `failed` only because its launch brought no run
 
 
 class LeftOutRun(Record):
