@@ -1,7 +1,6 @@
 """`traintender prunable`: the checkpoints that `keep` lets go. It deletes nothing."""
 
 import os
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -14,14 +13,11 @@ from traintender.cli.options import FleetOption, JsonOption, OutputOption
 from traintender.cli.terminal import console
 from traintender.core.documents import encode_json
 from traintender.core.errors import UsageError
-from traintender.core.names import counted, joined, printable
+from traintender.core.names import counted, is_shell_safe, joined, printable
 from traintender.core.summaries import read_summary
 from traintender.domain.reports.disks import describe_size
 from traintender.fleet import Fleet, load_fleet
 from traintender.trainings.pruning import JudgedCheckpoint, find_prunable
-
-# Neither a shell nor xargs splits, unquotes or expands such a path.
-_PLAIN_PATH = re.compile(r"[\w@%+=:,./-]+")
 
 
 def prunable(
@@ -74,7 +70,7 @@ def _print_paths(going: Sequence[JudgedCheckpoint], *, null: bool) -> list[str]:
     """Print the paths, and say which were held back because a reader of lines would take them for others."""
     printed, held_back = [], []
     for one in going:
-        if null or all(map(_PLAIN_PATH.fullmatch, one.paths)):
+        if null or all(map(is_shell_safe, one.paths)):
             printed += one.paths
         else:
             held_back.append(f"{one.address}: a shell could misread that path; use `--paths --null | xargs -0`")

@@ -55,6 +55,11 @@ def joined(*names: str | None) -> str:
     return "/".join(filter(None, names))
 
 
+def is_shell_safe(text: str) -> bool:
+    """Whether neither a shell nor xargs would split, unquote or expand a text."""
+    return re.fullmatch(r"[\w@%+=:,./-]*", text) is not None
+
+
 def printable(text: str) -> str:
     """Escape what is not printable. A name with a line break or an escape code must not pass for more output."""
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)

@@ -41,6 +41,7 @@ class Announcements:
     _after: _Announced | None  # None: as it is stored
 
     def mark_as_made(self) -> None:
+        """Store that the events were sent."""
         if self._after is not None:
             self._output.write(_PATH, self._after.encode())
 

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import IO
 
 from traintender.core.errors import BadInputError
+from traintender.core.names import is_shell_safe
 from traintender.core.storage.scratch import scratch_file
 from traintender.domain.launch_settings import LaunchSettings, filled_in, is_airflows, placeholders_in
 from traintender.formats.secrets import MASK, masked
@@ -23,7 +24,6 @@ _USUAL_VARIABLES = (
     *("LD_LIBRARY_PATH", "PYTHONPATH", "VIRTUAL_ENV", "CONDA_PREFIX", "OMP_NUM_THREADS", "CUDA_VISIBLE_DEVICES"),
     *("SLURM_CONF", "KUBECONFIG", "KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT", "RAY_ADDRESS"),
 )
-_PLAIN = re.compile(r"[\w@%+=:,./-]*")  # means nothing to a shell
 _SHORTEST_SECRET = 6
 _READ_BYTES, _KEPT_CHARACTERS, _LONGEST_LINE = 32_768, 2000, 500
 _GRACE_SECONDS = 5
@@ -45,7 +45,7 @@ def arguments_of(command: Sequence[str], values: Mapping[str, str]) -> list[str]
         for name in placeholders_in(template):
             if name not in values:
                 raise BadInputError(f"the command has {{{name}}}, which the checkpoint's name does not give")
-            if len(template.split()) > 1 and not _PLAIN.fullmatch(values[name]):
+            if len(template.split()) > 1 and not is_shell_safe(values[name]):
                 raise BadInputError(
                     f"`{values[name]}` is not safe inside an argument of several words, which may be a script; "
                     f"give {{{name}}} an argument of its own"

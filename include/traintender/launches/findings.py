@@ -36,6 +36,7 @@ def closes_at(launch: CommandLaunch) -> datetime:
 
 
 def has_finding(launch: CommandLaunch) -> bool:
+    """Whether a launch is in a state that raises a finding, until `closes_at`."""
     return _kind_of(launch) is not None
 
 

@@ -184,7 +184,7 @@ def _kind_of_name(subject: LaunchSubject) -> str:
 
 
 def _why_between(subject: LaunchSubject, seen: Sequence[LaunchSubject], every: int | None) -> str | None:
-    """`every` takes the first checkpoint at or past each of its multiples, since saves need not fall on them."""
+    """Why `every` passes a checkpoint over. It takes the first at or past each multiple, which saves may miss."""
     if every is None or subject.step is None:
         return None
     multiple = subject.step - subject.step % every

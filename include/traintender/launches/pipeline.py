@@ -55,15 +55,16 @@ def do(work: Work[LaunchSource]) -> Result:
 
 
 def subjects_of(job: Job[LaunchSource], now: datetime) -> Subjects:
+    """A job's checkpoints or configs, as they stand at this moment."""
     return cast("_SubjectsOf", job.found.subject)(job, now)
 
 
-def checkpoint_files(work_dir: WorkDir) -> JobFiles:
+def _checkpoint_files(work_dir: WorkDir) -> JobFiles:
     return JobFiles([], [file for _, one in find_checkpoints(work_dir) for file in (*one.files, *one.markers)])
 
 
 def _run_jobs(source: Source[LaunchSource], training: TrainingSettings, launch: OnCheckpoint) -> list[FoundJob]:
-    found = find_training_jobs(Source(source.name, training, source.locations, source.output), checkpoint_files)
+    found = find_training_jobs(Source(source.name, training, source.locations, source.output), _checkpoint_files)
     evals = evals_by_run(source.output, source.name, [work_dir_of(job) for job in found])
     jobs = []
     for job in found:
@@ -76,7 +77,7 @@ def _run_jobs(source: Source[LaunchSource], training: TrainingSettings, launch: 
 
 
 def _study_jobs(source: Source[LaunchSource]) -> list[FoundJob]:
-    """A study has no job here until it has drawn its first round."""
+    """A study's one job, which it has once it has drawn its first round."""
     folder = MixtureReport.job_folder(source.output, safe_name(source.name))
     report = load_derived(MixtureReport, folder, folder.stat(MixtureReport.file_name(source.name)))
     if report is None or not report.configs:

@@ -48,7 +48,7 @@ def _advanced(launch: CommandLaunch, subjects: Subjects, now: datetime) -> Comma
 
 
 def _is_abandoned(launch: CommandLaunch, now: datetime) -> bool:
-    """A process on this machine can be seen to have died. Of one elsewhere, only its timeout tells."""
+    """Whether the process that claimed a launch has died. Of one on another machine, only the timeout tells."""
     if launch.process and launch.process.host == socket.gethostname() and not launch.process.runs_beside_this_one:
         return True
     return launch.ends_by is not None and launch.ends_by <= now

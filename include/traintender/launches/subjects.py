@@ -17,7 +17,7 @@ class Subjects(ABC):
 
     @abstractmethod
     def new(self, known: Sequence[CommandLaunch], *, at_first_sight: bool) -> list[Noticed]:
-        """Those that have no launch yet, in the order in which they are to be launched."""
+        """The subjects that have no launch yet, in the order in which they are to be launched."""
 
     @abstractmethod
     def refreshed(self, launch: CommandLaunch) -> CommandLaunch:
@@ -32,7 +32,8 @@ class Subjects(ABC):
         """What each placeholder stands for. One that is not known is left out."""
 
     @abstractmethod
-    def has_result(self, launch: CommandLaunch) -> bool: ...
+    def has_result(self, launch: CommandLaunch) -> bool:
+        """Whether the result that a launch waits for has come."""
 
     def earlier_result(self, launch: CommandLaunch) -> float | None:
         """The time of a result that is there before the launch, and must not be taken for its own."""
