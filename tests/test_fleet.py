@@ -41,6 +41,13 @@ def load(shop, text):
         ("settle: 30", "settle: expected a number with a unit"),
         ("evals:\n  lm: {path: a}\n  lm: {path: b}", "line 3: `lm` appears twice"),
         ("evals:\n\tlm: 1", "not valid YAML: line 2"),
+        ("settle:\xa030s\nevals: {}", "line 1: it has a non-breaking space"),
+        ("evals:\n\xa0\xa0lm: {path: a}", "line 2: it has a non-breaking space"),
+        ("trainings: {a: {path: a, best_by: {loss\xa0: min}}}", "line 1: it has a non-breaking space"),
+        ("trainings: {a: {path: a, on_checkpoint: {command: [sh,\xa0x]}}}", "line 1: it has a non-breaking space"),
+        ("trainings: {a: {path: a, best_by: loss}}", "trainings.a.best_by: expected `key: value` lines"),
+        ("trainings: {a: {path: a, keep: {every: 10k}}}", "trainings.a.keep.every: expected a whole number"),
+        ("trainings: {a: {path: a, promote: {alias: b, approval: ask}}}", "approval: expected true or false"),
         ("output: ${NOT_SET_ANYWHERE}", "output: the environment variable NOT_SET_ANYWHERE is not set"),
     ],
 )
@@ -102,3 +109,9 @@ def test_scanning_imports_nothing_heavy(shop):
         "print(sum(len(scan.statuses) for scan in scans), heavy & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program, shop.fleet_file], text=True) == "6 set()\n"
+
+
+@pytest.mark.parametrize(("written", "path"), [("my\xa0runs", "my\xa0runs"), ("'runs\xa0'", "runs\xa0")])
+def test_a_non_breaking_space_within_a_value_or_in_quotes_is_kept(shop, written, path):
+    shop.put("fleet.yaml", f"evals:\n  lm:\n    path: {written}\n")
+    assert load_fleet(shop.fleet_file).file.evals["lm"].path == path

@@ -48,6 +48,16 @@ if TYPE_CHECKING:
 
 STATE_FOLDER = Path(".traintender")  # in the working directory
 
+# In place of pydantic's messages, which speak of Python's types.
+_WORDING = {
+    "missing": "required, but not given",
+    "tuple_type": "expected a list in square brackets",
+    "list_type": "expected a list in square brackets",
+    "dict_type": "expected `key: value` lines, or {key: value}",
+    "int_parsing": "expected a whole number in plain digits, such as 10000",
+    "bool_parsing": "expected true or false",
+}
+
 # In the order of a pass: each pipeline comes after those whose results it reads.
 PIPELINES: dict[str, Pipeline[Any]] = {
     pipeline.name: pipeline
@@ -236,14 +246,10 @@ def _expand(value: Any, keys: tuple[str, ...]) -> Any:
 
 
 def _explain(error: ErrorDetails) -> str:
-    keys, message = list(error["loc"]), error["msg"].removeprefix("Value error, ")
+    keys, message = list(error["loc"]), _WORDING.get(error["type"], error["msg"].removeprefix("Value error, "))
     cause = error.get("ctx", {}).get("error")
     if isinstance(cause, UnknownKeyError):
         keys.append(cause.key)
-    elif error["type"] == "missing":
-        message = "required, but not given"
-    elif error["type"] in ("tuple_type", "list_type"):
-        message = "expected a list in square brackets"
     return f"{_key_path(keys)}: {message}" if keys else message
 
 

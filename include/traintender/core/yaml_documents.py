@@ -1,5 +1,6 @@
 """Users' YAML, read as text and within limits."""
 
+import re
 from collections.abc import Hashable
 from itertools import chain
 from typing import Any, ClassVar
@@ -8,6 +9,9 @@ import yaml
 
 from traintender.core.errors import BadInputError
 from traintender.core.limits import DEEPEST_YAML, LARGEST_YAML, MOST_YAML_VALUES, require_at_most
+
+# Where one stands for an ordinary space, as in text copied from a web page, YAML takes it for a part of the word.
+_MISPLACED_NO_BREAK_SPACE = re.compile("(^|[:-])\xa0|\xa0$")
 
 
 class _TextLoader(yaml.SafeLoader):
@@ -20,6 +24,13 @@ class _TextLoader(yaml.SafeLoader):
         first: [(tag, rule) for tag, rule in rules if tag.endswith((":null", ":merge"))]
         for first, rules in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }
+
+    def scan_plain(self) -> yaml.ScalarToken:
+        token: yaml.ScalarToken = super().scan_plain()  # type: ignore[no-untyped-call]
+        if _MISPLACED_NO_BREAK_SPACE.search(token.value):
+            problem = "it has a non-breaking space; type an ordinary one, or put the value in quotes"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=token.start_mark)
+        return token
 
     def construct_document(self, node: yaml.Node) -> Any:
         _count_values(node, {}, 1)
