@@ -61,13 +61,13 @@ def lengths(shared, gpt2):
     ],
 )
 def test_overall(lengths, source, expected):
-    figures = lengths(*source).overall.statistics().model_dump()
+    figures = lengths(*source).groups.overall.statistics().model_dump()
     assert {key: figures[key] for key in expected} == pytest.approx(expected, abs=5.01e-4)
 
 
 @pytest.mark.parametrize(("source", "mean"), [(FOUR, 165.963), (CODEGEN, 101.427), (UNEVEN, 230.293), (TURNS, 234.433)])
 def test_first_samples(lengths, source, mean):
-    assert lengths(*source).by_k[1].statistics().model_dump()["mean"] == pytest.approx(mean, abs=5.01e-4)
+    assert lengths(*source).groups.by_k[1].statistics().model_dump()["mean"] == pytest.approx(mean, abs=5.01e-4)
 
 
 @pytest.mark.parametrize(
@@ -78,7 +78,9 @@ def test_first_samples(lengths, source, mean):
     ],
 )
 def test_topics(lengths, source, means):
-    found = {topic: group.statistics().model_dump()["mean"] for topic, group in lengths(*source).by_topic.items()}
+    found = {
+        topic: group.statistics().model_dump()["mean"] for topic, group in lengths(*source).groups.by_topic.items()
+    }
     assert found == pytest.approx(means, abs=5.01e-4)
 
 

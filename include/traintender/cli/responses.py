@@ -37,13 +37,13 @@ def print_lengths(path: str, threads: int, **options: object) -> bool:
     count = tokenizer.load(settings.tokenizer, tokenizer.local_files(settings.tokenizer, locations))
     tracker = InputTracker()
     lengths = collect_lengths(files, settings, lambda file: measure(file, settings, count), tracker)
-    for k, group in lengths.by_k.items():
+    for k, group in lengths.groups.by_k.items():
         _print(f"k={k}", group)
-    for topic, group in lengths.by_topic.items():
+    for topic, group in lengths.groups.by_topic.items():
         _print(f"topic={topic}", group)
-    for step, group in lengths.by_step.items():
+    for step, group in lengths.groups.by_step.items():
         _print(f"step={step}", group)
-    _print("overall", lengths.overall)
+    _print("overall", lengths.groups.overall)
     for _, name, picture in lengths.histograms():
         locations.store(".").write(name, picture)
     for reason, rows in lengths.skipped.items():

@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import filterfalse
 
 from traintender.core.storage.store import Store
 from traintender.core.summaries import JobSummary, read_summaries
 from traintender.domain.links import LocatedRun, link_results
+from traintender.domain.metrics import is_stderr
 from traintender.domain.reports.base import read_report
 from traintender.domain.reports.evals import EvalReport
 from traintender.domain.reports.trainings import TrainingFacts, TrainingReport
@@ -43,7 +45,7 @@ def scores_by_step(evals: Iterable[LinkedEvals]) -> dict[int, Metrics]:
         if (report := read_report(EvalReport, one.folder, one.title)) is None:
             continue
         for task, metrics in report.results.items():
-            for metric in (metric for metric in metrics if "_stderr" not in metric):
+            for metric in filterfalse(is_stderr, metrics):
                 name = f"{task}/{metric}"
                 for step, score in zip(report.checkpoints, metrics[metric], strict=True):
                     if score is not None:

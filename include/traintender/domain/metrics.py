@@ -1,4 +1,4 @@
-"""What a metric's name says about which way is better."""
+"""What a metric's name says: which way is better, and whether it is a standard error."""
 
 import re
 from functools import lru_cache
@@ -15,3 +15,8 @@ _HIGHER = re.compile(
 def direction_by_name(name: str) -> bool | None:
     """Whether higher is better for a metric of this name. None if the name does not tell."""
     return False if _LOWER.search(name.lower()) else True if _HIGHER.search(name.lower()) else None
+
+
+def is_stderr(name: str) -> bool:
+    """Whether a name such as `acc_stderr,none` is that of another metric's standard error."""
+    return "_stderr" in name

@@ -1,4 +1,4 @@
-"""From a run's files to its aggregate, as JSON and CSV, with what is wrong in it."""
+"""Turns a run's files into its aggregate, as JSON and CSV, and finds what is wrong in it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -15,7 +15,7 @@ from traintender.evals.settings import Thresholds
 Row = NDArray[np.float64]  # a value for each task, or one for each step
 
 _LEAST_SUBJECTS = 10  # whose names begin alike, for a suite
-_MOST_SAY = 20.0  # of one task, against that of a task which the model has not learned
+_MOST_INFLUENCE = 20.0  # of one task, against that of a task which the model has not learned
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Average:
     """Tasks that are judged as one series."""
 
     rows: list[int]
-    shares: Row  # of one task's say, for each of the rows
+    shares: Row  # of one task's influence, for each of the rows
     limit: Row  # a z for each step, and NaN where the average is not judged
     spared: int = 0  # without so many of the worst tasks, the others must still fall by `others_z`
     others_z: float = 0
@@ -108,13 +108,13 @@ def _weighed(grids: Baselines, noises: Grid, average: Average, least_learned: fl
     """
     noise = noises[average.rows]
     learned = grids.learned[average.rows] / (np.sqrt(2) * noise)
-    say = np.clip(learned, 1, _MOST_SAY) * average.shares[:, None]
-    say = np.nan_to_num(say if least_learned is None else np.where(learned > least_learned, say, 0))
-    weights = np.nan_to_num(say / noise)
+    influence = np.clip(learned, 1, _MOST_INFLUENCE) * average.shares[:, None]
+    influence = np.nan_to_num(influence if least_learned is None else np.where(learned > least_learned, influence, 0))
+    weights = np.nan_to_num(influence / noise)
     changes = grids.changes[average.rows]
     summed = np.einsum("ts,tsc->sc", weights, np.nan_to_num(changes))
     summed[np.isnan(changes).all(axis=0)] = np.nan
-    of_sum = np.fmax(scatter(summed), np.sqrt((say**2).sum(axis=0)))
+    of_sum = np.fmax(scatter(summed), np.sqrt((influence**2).sum(axis=0)))
     return weights, np.where(of_sum > 0, average.limit * np.sqrt(2) * of_sum, np.nan)
 
 

@@ -1,4 +1,4 @@
-"""For each task and checkpoint: its noise, and the earlier scores to judge it against."""
+"""The noise of each task at each checkpoint, and the earlier scores that it is judged against."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from traintender.domain.metrics import direction_by_name
+from traintender.domain.metrics import direction_by_name, is_stderr
 from traintender.domain.reports.evals import stderr_of
 from traintender.evals.results import EvalCurves
 
@@ -24,7 +24,7 @@ def watched_metrics(curves: EvalCurves, stated: Mapping[str, bool]) -> dict[str,
         options = [
             WatchedMetric(metric, direction)
             for metric in metrics
-            if "_stderr" not in metric
+            if not is_stderr(metric)
             and (direction := _direction(task, metric, stated, curves.higher_is_better.get(task, {}))) is not None
         ]
         if options:
@@ -48,6 +48,7 @@ def _is_stuck(values: Sequence[float | None], errors: Sequence[float | None]) ->
 
 
 def _direction(task: str, metric: str, stated: Mapping[str, bool], recorded: Mapping[str, bool]) -> bool | None:
+    """Whether higher is better, by the settings, else by the file, else by the metric's name."""
     name = metric.partition(",")[0]
     for direction in (stated.get(metric), stated.get(name), stated.get(task), recorded.get(name)):
         if isinstance(direction, bool):

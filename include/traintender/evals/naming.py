@@ -98,6 +98,7 @@ def _step_in_name(found: re.Match[str]) -> StepInName:
 
 @lru_cache(maxsize=4096)
 def without_time(name: str) -> str:
+    """A name with its dates and times removed."""
     for pattern in _TIMES:
         name = pattern.sub("", name)
     return name

@@ -1,4 +1,4 @@
-"""One job for each run's evals."""
+"""The pipeline `evals`, which has one job for each run."""
 
 from collections.abc import Iterator, Sequence
 
@@ -8,7 +8,7 @@ from traintender.domain.finding_kinds import EvalFinding
 from traintender.domain.reports.evals import LAST_STEPS, EvalFacts
 from traintender.evals.aggregate import aggregate
 from traintender.evals.readers.formats import SUFFIXES
-from traintender.evals.readers.harness import model_path
+from traintender.evals.readers.recorded import model_path
 from traintender.evals.reference import find_runs_behind
 from traintender.evals.settings import EvalSettings
 from traintender.evals.twins import TwinFacts, find_twins, signatures

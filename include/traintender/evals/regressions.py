@@ -99,7 +99,7 @@ def _lasting_falls(grids: Baselines, swing: Grid, z: float) -> Iterator[Departur
 
 
 def _spans(departures: Iterable[Departure], scores: Grid, forget_after: int, *, again: bool) -> Iterator[_Span]:
-    """One stretch for all that departs at a checkpoint. With `again`, a further one within it begins another."""
+    """Join what departs at one checkpoint into a span. With `again`, a further fall within it begins another."""
     by_position = defaultdict(list)
     for departure in departures:
         by_position[departure.position].append(departure)

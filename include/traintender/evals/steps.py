@@ -60,6 +60,7 @@ def _at_step(file: InputFile, checkpoint: CheckpointResults, default_step: int |
 
 
 def _step(file: InputFile, stem: str, folders: list[str], recorded: int | None, default_step: int | None) -> int:
+    """The step of a raw result whose path has no `{step}`. Raises BadInputError if there is none, or several."""
     own = [folder for folder in folders if folder != file.match.run]  # a run may be called `exp_2`
     named = {mark.step for name in (stem, *own) for mark in naming.named_steps(name)}
     in_name = {mark.step for mark in [naming.trailing_step(stem)] if mark}

@@ -1,4 +1,4 @@
-"""Training steps to consumed samples, by Megatron's batch schedules, in integer arithmetic."""
+"""Turns training steps into consumed samples by Megatron's batch schedules, in integer arithmetic."""
 
 import re
 from bisect import bisect_right
@@ -26,7 +26,7 @@ def ramp_up(start: int, increment: int, samples: int, batch_size: int) -> list[S
 
 
 def step_schedule(text: str, sequence_length: int) -> list[Stage]:
-    """Read `0:768 250B:1536`. Like Megatron, round each threshold of tokens down to whole samples."""
+    """The stages of a schedule such as `0:768 250B:1536`. Like Megatron, this rounds tokens down to whole samples."""
     stages = []
     for entry in text.upper().replace(",", " ").split():
         found = re.fullmatch(r"(\d+(?:\.\d+)?)([KMBT]?):(\d+(?:\.\d+)?)([KMBT]?)", entry)

@@ -12,6 +12,7 @@ from traintender.core.findings import FindingDraft
 from traintender.core.jobs import ReviewedJob
 from traintender.core.names import counted
 from traintender.domain.finding_kinds import EvalFinding
+from traintender.domain.metrics import is_stderr
 from traintender.domain.reports.evals import EvalFacts, EvalReport, EvalTimes
 
 
@@ -23,7 +24,7 @@ class TwinFacts(EvalFacts, EvalTimes):
     @model_validator(mode="before")
     @classmethod
     def _from_bare_signatures(cls, given: dict[str, object]) -> dict[str, object]:
-        """Earlier releases stored the signatures as the facts themselves."""
+        """Read the facts of earlier releases, which were the signatures alone."""
         return given if "signatures" in given else {"signatures": given}
 
 
@@ -33,7 +34,7 @@ def signatures(report: EvalReport, least_values: int) -> dict[int, str]:
         (task, metric): values
         for task, metrics in report.results.items()
         for metric, values in sorted(metrics.items())
-        if "_stderr" not in metric
+        if not is_stderr(metric)
     }
     # Without names or gaps, so that a task which only one of the runs gains later changes nothing.
     rows = [

@@ -71,6 +71,7 @@ class DlioConfig:
 
 
 def read_summary(data: bytes) -> DlioSummary:
+    """Read a `summary.json`. Raises OtherKindError for another program's."""
     document = parse_json(data)
     if not isinstance(document, dict) or not isinstance(document.get("metric"), dict):
         raise OtherKindError("not a summary of DLIO")
@@ -119,6 +120,7 @@ def _training(metric: dict[str, Any]) -> TrainingSpeed:
 
 
 def read_rank_stats(data: bytes) -> RankStats:
+    """Read one rank's `per_epoch_stats.json`."""
     document = parse_json(data)
     if not isinstance(document, dict):
         raise BadInputError("expected an entry for each epoch")
@@ -134,6 +136,7 @@ def read_rank_stats(data: bytes) -> RankStats:
 
 
 def read_config(data: bytes) -> DlioConfig:
+    """Read a `config.yaml`. Raises OtherKindError for another program's."""
     workload = section(parse_yaml(data), "workload")
     if not workload:
         raise OtherKindError("not a configuration of DLIO")
@@ -152,6 +155,7 @@ def read_config(data: bytes) -> DlioConfig:
 
 
 def _normalised(value: Any) -> Any:
+    """A configuration without its incidental keys, and with one spelling for each value."""
     if isinstance(value, dict):
         return {str(key): _normalised(item) for key, item in value.items() if key not in _INCIDENTAL}
     return str(value).lower() if number(value) is None else number(value)

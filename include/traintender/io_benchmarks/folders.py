@@ -1,5 +1,6 @@
 """Finds DLIO's output folders by their files, and reads each."""
 
+import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -35,7 +36,13 @@ class OutputFolder:
     is_mlperf_v2: bool  # or later: its configuration is in `dlio_config/`
 
 
+def parent_of(folder: str) -> str:
+    """The folder above one of DLIO's, which is `.` at the top of a source."""
+    return posixpath.dirname(folder) or "."
+
+
 def is_dlio_file(file: InputFile) -> bool:
+    """Whether a file is a summary, the statistics or the configuration of a DLIO run, by its path."""
     return _RUN_FILE.fullmatch(file.path) is not None
 
 

@@ -1,4 +1,4 @@
-"""One job for each storage system's benchmark results."""
+"""The pipeline `io_benchmarks`, which has one job for each storage system."""
 
 from traintender.core.jobs import FoundJob, Pipeline, Result, Source, Work, by_run, without_strays
 from traintender.core.tables import encode_csv

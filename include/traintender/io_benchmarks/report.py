@@ -1,6 +1,5 @@
-"""From one system's benchmark files to its report."""
+"""Turns one storage system's benchmark files into its report."""
 
-import posixpath
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -12,7 +11,7 @@ from traintender.core.names import counted
 from traintender.domain.finding_kinds import BenchmarkFinding
 from traintender.domain.reports.io_benchmarks import BenchmarkReport, FolderKind
 from traintender.io_benchmarks.checks import check_setup
-from traintender.io_benchmarks.folders import OutputFolder, read_folders
+from traintender.io_benchmarks.folders import OutputFolder, parent_of, read_folders
 from traintender.io_benchmarks.runs import assemble_runs, classify_folders
 from traintender.io_benchmarks.settings import BenchmarkSettings
 from traintender.io_benchmarks.setups import (
@@ -37,6 +36,7 @@ class SystemResults:
 
     @property
     def headline(self) -> str:
+        """One line on how many runs and setups there are."""
         setups = [*self.training, *self.checkpointing]
         runs = {run.folder for setup in setups for run in setup.runs}
         if not setups:
@@ -46,6 +46,7 @@ class SystemResults:
         return f"{counted(len(runs), 'run')} in {counted(len(setups), 'setup')}{unscored}"
 
     def report(self) -> BenchmarkReport:
+        """The results as they are stored."""
         return BenchmarkReport(
             setups=[describe_training(setup) for setup in self.training],
             checkpoint_setups=[describe_checkpointing(setup) for setup in self.checkpointing],
@@ -64,7 +65,7 @@ def summarize(
     others = [output for output in outputs if not _has_results(output)]
     kinds, deadlines = classify_folders(others, runs), []
     # The sum of some of a run's hosts would pass for a smaller setup.
-    incomplete = {posixpath.dirname(folder) or "." for folder, kind in kinds.items() if kind == "unfinished"}
+    incomplete = {parent_of(folder) for folder, kind in kinds.items() if kind == "unfinished"}
     runs = [run for run in runs if len(run.summaries) == 1 or run.folder not in incomplete]
     warm_ups = warm_up_folders(runs, warm_up=settings.warm_up)
     kinds |= dict.fromkeys(sorted(warm_ups), "warm_up")

@@ -1,6 +1,5 @@
-"""From folders to runs: adds up a run's hosts, and tells what the folders without results are."""
+"""Adds up the folders of a run's hosts, and tells what the folders without results are."""
 
-import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -11,7 +10,7 @@ from statistics import fmean
 
 from traintender.domain.reports.io_benchmarks import FolderKind
 from traintender.io_benchmarks.dlio import DIRECTIONS, Direction, DlioConfig, DlioSummary, TrainingSpeed, Transfer
-from traintender.io_benchmarks.folders import OutputFolder
+from traintender.io_benchmarks.folders import OutputFolder, parent_of
 
 _TIME_NAME = re.compile(r"(\d{4})\D?(\d\d)\D?(\d\d)\D?(\d\d)\D?(\d\d)\D?(\d\d)")
 _HOST_NAME = re.compile(r"[a-z_-]*(host|node|client|worker|server)[-_]?\d+|(ip-)?\d+([-.]\d+){3}", re.I)
@@ -48,9 +47,7 @@ def assemble_runs(
     """
     siblings: dict[tuple[str, str | None], list[OutputFolder]] = defaultdict(list)
     for output in outputs:
-        siblings[posixpath.dirname(output.folder) or ".", output.config.identity if output.config else None].append(
-            output
-        )
+        siblings[parent_of(output.folder), output.config.identity if output.config else None].append(output)
     runs, ambiguous = [], []
     for (parent, _), members in siblings.items():
         summaries = [member.summary for member in members if member.summary]
@@ -69,6 +66,7 @@ def assemble_runs(
 
 
 def _simultaneous(members: Sequence[OutputFolder]) -> list[list[OutputFolder]]:
+    """Group the folders that different hosts wrote at the same time."""
     groups: list[list[OutputFolder]] = []
     for member in members:
         fitting = (group for group in groups if _ran_together([one.summary for one in (*group, member) if one.summary]))

@@ -1,6 +1,5 @@
 """Groups repeated runs into setups, and works out each setup's figures."""
 
-import posixpath
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from traintender.core.documents import digest
 from traintender.core.names import counted
 from traintender.domain.reports.io_benchmarks import CheckpointSetupFigures, TrainingSetupFigures
 from traintender.io_benchmarks.dlio import DIRECTIONS
+from traintender.io_benchmarks.folders import parent_of
 from traintender.io_benchmarks.runs import BenchmarkRun
 
 Figures = dict[str, float | None]
@@ -30,6 +30,7 @@ class Setup:
 
     @property
     def label(self) -> str:
+        """The setup's name in a message, such as `unet3d on 2 accelerators`."""
         first = self.runs[0]
         workload = (first.config and first.config.workload) or "a workload"
         return f"{workload} on {counted(first.accelerators, 'accelerator')}" if first.accelerators else workload
@@ -115,7 +116,7 @@ def warm_up_folders(runs: Iterable[BenchmarkRun], *, warm_up: bool | None) -> se
     series: dict[tuple[str, str], list[BenchmarkRun]] = defaultdict(list)
     for setup in training_setups(runs):
         for run in setup.runs:
-            series[setup.id, posixpath.dirname(run.folder)].append(run)
+            series[setup.id, parent_of(run.folder)].append(run)
     if warm_up is None:
         return {one[0].folder for one in series.values() if one[0].is_mlperf_v2 and len(one) >= _MLPERF_SERIES}
     return {one[0].folder for one in series.values() if warm_up and len(one) > 1}
@@ -129,9 +130,8 @@ def checkpoint_setups(runs: Iterable[BenchmarkRun]) -> list[Setup]:
 def _group(kind: SetupKind, measured: Sequence[tuple[BenchmarkRun, Figures]]) -> list[Setup]:
     groups: dict[str, list[tuple[BenchmarkRun, Figures]]] = defaultdict(list)
     for run, figures in measured:
-        groups[digest([kind, run.accelerators, run.summaries[0].hosts or len(run.summaries), _workload(run)])].append(
-            (run, figures)
-        )
+        hosts = run.summaries[0].hosts or len(run.summaries)
+        groups[digest([kind, run.accelerators, hosts, _workload(run)])].append((run, figures))
     setups = [
         Setup(key, kind, [run for run, _ in members], [one for _, one in members]) for key, members in groups.items()
     ]
@@ -139,6 +139,7 @@ def _group(kind: SetupKind, measured: Sequence[tuple[BenchmarkRun, Figures]]) ->
 
 
 def _workload(run: BenchmarkRun) -> object:
+    """What is equal for the repeats of one workload."""
     if run.config:
         return run.config.identity
     # Without a configuration, the shape of the data is all that tells workloads apart.

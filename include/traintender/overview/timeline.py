@@ -6,6 +6,7 @@ from typing import Literal
 
 from traintender.domain.finding_kinds import details_of
 from traintender.domain.log_entries import GRAD_NORM, LEARNING_RATE, THROUGHPUT, TOKENS
+from traintender.domain.metrics import is_stderr
 from traintender.domain.reports.evals import EvalReport, stderr_of
 from traintender.domain.reports.responses import ResponseReport
 from traintender.domain.reports.trainings import Curve, TrainingReport
@@ -96,7 +97,7 @@ def _eval_tracks(report: EvalReport, suffix: str) -> Iterator[Track]:
     flagged = [task for one in anomalies for task in one.tasks]
     for task in dict.fromkeys([*flagged, *report.groups, *report.results]):
         by_metric = report.results.get(task, {})
-        plain = (name for name in by_metric if "_stderr" not in name)
+        plain = (name for name in by_metric if not is_stderr(name))
         if (metric := report.watched[task].metric if task in report.watched else next(plain, None)) is None:
             continue
         scores, errors = by_metric[metric], by_metric.get(stderr_of(metric), [None] * len(report.checkpoints))

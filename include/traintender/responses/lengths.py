@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from traintender.domain.reports.responses import LengthSpread, LengthStatistics
 from traintender.responses.measure import FileLengths
 
-_NONE = -1  # in a column of steps or prompts
+_NONE = -1  # in a column of steps, prompts or flags
 _FEWEST_SHARED_PROMPTS = 10
 
 
@@ -21,17 +21,19 @@ class LengthGroup:
 
     tokens: NDArray[np.int32]
     reasoning: NDArray[np.int32]  # the part of `tokens` that is reasoning
-    at_cap: NDArray[np.int8]  # 1, 0, or -1 where nothing tells
+    at_cap: NDArray[np.int8]  # 1, 0, or `_NONE` where nothing tells
 
     def where(self, chosen: NDArray[np.bool_ | np.intp]) -> "LengthGroup":
+        """The responses that a mask or a list of positions chooses."""
         return LengthGroup(self.tokens[chosen], self.reasoning[chosen], self.at_cap[chosen])
 
     @property
     def cap_share(self) -> float | None:
         """The share of the responses that were cut off, if anything tells."""
-        return float(np.mean(self.at_cap == 1)) if (self.at_cap >= 0).any() else None
+        return float(np.mean(self.at_cap == 1)) if (self.at_cap != _NONE).any() else None
 
     def statistics(self) -> LengthStatistics:
+        """The group's figures in a report."""
         has_reasoning = self.reasoning.any()
         return LengthStatistics(
             **_spread(self.tokens).model_dump(),
@@ -81,10 +83,12 @@ class LengthCollector:
         self._steps: dict[int, int] = {}
         self._columns: list[NDArray[np.int32]] = []
 
-    def __bool__(self) -> bool:
-        return bool(self._columns)
+    @property
+    def is_empty(self) -> bool:
+        return not self._columns
 
     def add(self, measured: FileLengths, step: int | None) -> None:
+        """Add a file's responses, each ranked among the samples that its prompt has had at this step."""
         self.skipped.update(measured.skipped)
         self.reasoning_withheld += measured.reasoning_withheld
         seen = self._seen.setdefault(step, Counter())
@@ -101,7 +105,7 @@ class LengthCollector:
         topics = np.array([self._names.setdefault(name, len(self._names)) for name in measured.topic_names])[
             measured.topics
         ]
-        at_cap = [-1 if flag is None else flag for flag in measured.at_cap]
+        at_cap = [_NONE if flag is None else flag for flag in measured.at_cap]
         steps = [_NONE if step is None else self._steps.setdefault(step, len(self._steps))] * len(ranks)
         columns = [measured.tokens, measured.reasoning, at_cap, ranks, topics, steps, prompts]
         self._columns.append(np.array(columns, dtype=np.int32))
@@ -110,7 +114,7 @@ class LengthCollector:
         """Group all the responses that were added."""
         tokens, reasoning, at_cap, ranks, topics, steps, prompts = np.concatenate(self._columns, axis=1)
         if self._max_tokens:
-            at_cap = np.where(at_cap >= 0, at_cap, tokens >= self._max_tokens)
+            at_cap = np.where(at_cap != _NONE, at_cap, tokens >= self._max_tokens)
         everything = LengthGroup(tokens, reasoning, at_cap.astype(np.int8))
         of_topic, of_step = _members(topics), _members(steps) if self._steps else []
         rows = {step: of_step[self._steps[step]] for step in sorted(self._steps)}

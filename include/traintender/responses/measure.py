@@ -138,6 +138,7 @@ class _Reader:
         self._filters: dict[tuple[str, str], object] = {}
 
     def responses(self) -> Iterator[_Response]:
+        """Yield the file's responses in order."""
         for position, row in enumerate(rows(self._file)):
             if isinstance(row, DamagedLine):
                 self.skipped["not valid JSON"] += 1

@@ -1,4 +1,4 @@
-"""One job for each run's sampled responses."""
+"""The pipeline `responses`, which has one job for each run."""
 
 from collections.abc import Collection, Sequence
 from contextlib import suppress
@@ -38,20 +38,20 @@ def do(work: Work[ResponseSettings]) -> Result:
     cache = _LengthCache(work)
     cache.load_tokenizer_if_needed()
     lengths = collect_lengths(work.files, work.settings, cache.get, work)
-    work.write(OVERALL_HISTOGRAM, draw(work.job.title, lengths.overall.tokens))
+    work.write(OVERALL_HISTOGRAM, draw(work.job.title, lengths.groups.overall.tokens))
     pictures = {}
     for topic, name, picture in lengths.histograms():
         pictures[topic] = f"histograms/{name}"
         work.write(pictures[topic], picture)
     report = ResponseReport(
         tokenizer=work.settings.tokenizer,
-        overall=lengths.overall.statistics(),
-        by_k={k: group.statistics() for k, group in lengths.by_k.items()},
+        overall=lengths.groups.overall.statistics(),
+        by_k={k: group.statistics() for k, group in lengths.groups.by_k.items()},
         by_topic={
             topic: TopicStatistics(**group.statistics().model_dump(), histogram=pictures.get(topic))
-            for topic, group in lengths.by_topic.items()
+            for topic, group in lengths.groups.by_topic.items()
         },
-        by_step={step: group.statistics() for step, group in lengths.by_step.items()},
+        by_step={step: group.statistics() for step, group in lengths.groups.by_step.items()},
         reasoning_withheld=lengths.reasoning_withheld,
         skipped=lengths.skipped,
     )
@@ -90,6 +90,7 @@ class _LengthCache:
             self._count([])
 
     def get(self, file: InputFile) -> FileLengths:
+        """A file's lengths, from the cache or else measured and stored there."""
         path, folder = self.paths[file.path], self._work.job.folder
         if path in self._stored:
             with suppress(FileNotFoundError, ValueError):
@@ -102,6 +103,7 @@ class _LengthCache:
 
 
 def _remove_others(job_folder: Store, subfolder: str, wanted: Collection[str]) -> None:
+    """Delete the histograms or cached lengths in a subfolder that this job no longer has."""
     for path in {f"{subfolder}/{name}" for name in job_folder.at(subfolder).index()}.difference(wanted):
         if path.endswith(("_histogram.png", ".json")):
             job_folder.delete(path)

@@ -1,7 +1,7 @@
-"""From a run's files to its figures, histograms and findings."""
+"""Turns a run's files into its figures, histograms and findings."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from traintender.core.errors import BadInputError
 from traintender.core.findings import EngineFinding, FindingDraft
@@ -10,7 +10,7 @@ from traintender.core.locations import InputFile
 from traintender.core.names import counted, safe_name
 from traintender.domain.finding_kinds import ResponseFinding
 from traintender.responses.histogram import draw
-from traintender.responses.lengths import LengthCollector, LengthGroup, LengthGroups
+from traintender.responses.lengths import LengthCollector, LengthGroups
 from traintender.responses.measure import FileLengths
 from traintender.responses.runaway import find_runaway
 from traintender.responses.settings import ResponseSettings
@@ -22,28 +22,27 @@ _MOST_HISTOGRAMS = 200  # more means that `topic_field` names something like an 
 class RunLengths:
     """The lengths of a run's responses in each grouping, with what is wrong with them."""
 
-    overall: LengthGroup
-    by_k: dict[int, LengthGroup]
-    by_topic: dict[str, LengthGroup]
-    by_step: dict[int, LengthGroup]
+    groups: LengthGroups
     reasoning_withheld: int
     skipped: dict[str, int]
     findings: list[FindingDraft]
 
     @property
     def headline(self) -> str:
+        """One line on how many responses there are, and how long."""
         skipped = f"; {counted(sum(self.skipped.values()), 'row')} skipped" if self.skipped else ""
-        responses = counted(len(self.overall.tokens), "response")
-        if self.by_step:
-            step = max(self.by_step)
-            mean = f"mean {self.by_step[step].tokens.mean():,.1f} tokens at step {step:,}"
-            return f"{responses} of {counted(len(self.by_step), 'checkpoint')}, {mean}{skipped}"
-        return f"{responses}, mean {self.overall.tokens.mean():,.1f} tokens{skipped}"
+        responses = counted(len(self.groups.overall.tokens), "response")
+        if by_step := self.groups.by_step:
+            step = max(by_step)
+            mean = f"mean {by_step[step].tokens.mean():,.1f} tokens at step {step:,}"
+            return f"{responses} of {counted(len(by_step), 'checkpoint')}, {mean}{skipped}"
+        return f"{responses}, mean {self.groups.overall.tokens.mean():,.1f} tokens{skipped}"
 
     def histograms(self) -> Iterator[tuple[str, str, bytes]]:
         """Draw the largest topics' histograms, and yield each one's topic, file name and picture."""
-        for topic in sorted(self.by_topic, key=lambda topic: -len(self.by_topic[topic].tokens))[:_MOST_HISTOGRAMS]:
-            yield topic, f"{safe_name(topic)}_histogram.png", draw(topic, self.by_topic[topic].tokens)
+        by_topic = self.groups.by_topic
+        for topic in sorted(by_topic, key=lambda topic: -len(by_topic[topic].tokens))[:_MOST_HISTOGRAMS]:
+            yield topic, f"{safe_name(topic)}_histogram.png", draw(topic, by_topic[topic].tokens)
 
 
 def collect_lengths(
@@ -67,7 +66,7 @@ def collect_lengths(
             if measured.first_damage:
                 message = f"{file.address}: {measured.first_damage}"
                 findings.append(FindingDraft(EngineFinding.UNREADABLE_FILE, message, file.path))
-    if not lengths:
+    if lengths.is_empty:
         raise tracker.nothing_usable("responses", files[0].store)
     if absent:
         raise BadInputError(next(iter(absent.values())))
@@ -80,8 +79,9 @@ def collect_lengths(
     groups = lengths.groups(settings.ks)
     findings += _cut_off(groups, settings.cap_share)
     findings += find_runaway(groups.comparable_by_step, settings.runaway_factor)
-    by_topic = groups.by_topic if settings.topic_field else {}
-    return RunLengths(groups.overall, groups.by_k, by_topic, groups.by_step, withheld, dict(lengths.skipped), findings)
+    if not settings.topic_field:
+        groups = replace(groups, by_topic={})
+    return RunLengths(groups, withheld, dict(lengths.skipped), findings)
 
 
 def _cut_off(groups: LengthGroups, limit: float) -> list[FindingDraft]:

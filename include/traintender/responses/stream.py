@@ -88,7 +88,10 @@ def _lines(first: str, text: IO[str], start: int) -> Iterator[Any]:
 
 
 def _elements(text: IO[str]) -> Iterator[Any]:
-    """The elements after an array's `[`. Streaming parsers refuse the NaN and lone surrogates that Python writes."""
+    """Yield the elements after an array's `[`.
+
+    Streaming parsers refuse the NaN and lone surrogates that Python writes.
+    """
     decode, buffer, position, count = json.JSONDecoder().raw_decode, "", 0, 0
     while True:
         try:

@@ -12,7 +12,8 @@ from traintender.core.documents import parse_json, section
 from traintender.core.errors import BadInputError
 from traintender.core.locations import InputFile
 from traintender.evals.naming import named_steps
-from traintender.evals.readers.harness import model_path, read_harness
+from traintender.evals.readers.harness import read_harness
+from traintender.evals.readers.recorded import model_path
 
 _FILE = "tokenizer.json"
 _QUESTION = f"{ASK} is this the model's own? A file, a folder or a name on Hugging Face"

@@ -2,17 +2,16 @@
 
 import hashlib
 import math
-import os
 from itertools import chain
 from typing import Any
 
 from traintender.core.documents import number, section, whole_number
 from traintender.core.errors import BadInputError
-from traintender.domain.metrics import direction_by_name
-from traintender.evals.naming import last_step, named_steps
+from traintender.domain.metrics import direction_by_name, is_stderr
+from traintender.evals.naming import last_step
+from traintender.evals.readers.recorded import model_name, revision_with_step, sample_limit
 from traintender.evals.results import CheckpointResults, Prompt, Scores
 
-ON_TOP_OF = " + "  # between a base model and what was put on top of it
 _NOT_METRICS = frozenset({"alias", "name", " ", "samples", "sample_len", "sample_count"})
 _PROMPT_KEYS = ("task_name", "prompt_", "dataset_", "subset", "comment", "fixed_answer")
 
@@ -31,16 +30,8 @@ def read_harness(document: dict[str, Any]) -> CheckpointResults:
 
     config = section(document, "config")
     arguments = _model_arguments(config.get("model_args"))
-    # From the base model to what was put on top of it. A revision counts where it names a branch of training.
-    revision = next(filter(named_steps, map(str, (arguments.get("revision"), config.get("model_revision")))), None)
-    parts = (
-        arguments.get("pretrained"),
-        arguments.get("model"),
-        arguments.get("load"),
-        revision,
-        arguments.get("peft"),
-    )
-    model = ON_TOP_OF.join(str(part) for part in parts if part)
+    revision = revision_with_step(arguments.get("revision"), config.get("model_revision"))
+    model = model_name(*map(arguments.get, ("pretrained", "model", "load")), revision, arguments.get("peft"))
     iteration = whole_number(arguments.get("iteration"))  # GPT-NeoX
     shots = {
         task: int(count) for task, given in section(document, "n-shot").items() if (count := number(given)) is not None
@@ -52,7 +43,7 @@ def read_harness(document: dict[str, Any]) -> CheckpointResults:
     return CheckpointResults(
         scores,
         step=last_step(model) if iteration is None else iteration,
-        limit=(number(config["limit"]) or math.inf) if "limit" in config else None,
+        limit=sample_limit(config, "limit"),
         prompt=_prompt(document),
         not_finite=not_finite,
         model=model or None,
@@ -61,14 +52,6 @@ def read_harness(document: dict[str, Any]) -> CheckpointResults:
         groups=frozenset(section(document, "groups")) | {group for group, members in subtasks.items() if members},
         higher_is_better={task: section(directions, task) for task in directions},
     )
-
-
-def model_path(model: str) -> str:
-    """The path of the weights that a recorded model adds to all others, as an adapter does, with links resolved."""
-    path = model.rpartition(ON_TOP_OF)[2]
-    if "://" in path or "\0" in path:
-        return path
-    return os.path.realpath(path) if path.startswith("/") else os.path.normpath(path)
 
 
 def _prompt(document: dict[str, Any]) -> Prompt:
@@ -99,7 +82,7 @@ def _scores(results: dict[str, dict[str, Any]]) -> Scores:
 
 
 def _by_task_and_prompt(rows: list[Any]) -> dict[str, dict[str, Any]]:
-    """BigScience's fork writes one row for each task, prompt and metric, and calls the pair `task+prompt`."""
+    """Gather the rows of BigScience's fork, one for each task, prompt and metric, under the names `task+prompt`."""
     results: dict[str, dict[str, Any]] = {}
     for position, row in enumerate(rows):
         if not isinstance(row, dict) or not isinstance(row.get("task_name"), str):
@@ -120,7 +103,7 @@ def _lighteval(document: dict[str, Any], scores: Scores, not_finite: frozenset[s
     return CheckpointResults(
         scores,
         step=last_step(f"{model} {section(general, 'model_config').get('revision')}"),
-        limit=(number(general["max_samples"]) or math.inf) if "max_samples" in general else None,
+        limit=sample_limit(general, "max_samples"),
         not_finite=not_finite - {"all"},
         model=model or None,
         groups=frozenset(task for task in scores if ":_average" in task),
@@ -141,7 +124,7 @@ def _diverged(metrics: dict[str, Any]) -> bool:
     broken = {
         name: not math.isfinite(value)
         for name, value in metrics.items()
-        if type(value) is float and "_stderr" not in name
+        if type(value) is float and not is_stderr(name)
     }
     return any(broken.values()) and (
         all(broken.values()) or any(bad and direction_by_name(name) is False for name, bad in broken.items())

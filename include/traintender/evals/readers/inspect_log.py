@@ -12,15 +12,16 @@ from traintender.core.documents import number, parse_json, section
 from traintender.core.errors import BadInputError, OtherKindError
 from traintender.core.limits import LARGEST_FILE, require_at_most
 from traintender.core.locations import InputFile
-from traintender.domain.metrics import direction_by_name
-from traintender.evals.naming import last_step, named_steps
-from traintender.evals.readers.harness import ON_TOP_OF
+from traintender.domain.metrics import direction_by_name, is_stderr
+from traintender.evals.naming import last_step
+from traintender.evals.readers.recorded import model_name, revision_with_step
 from traintender.evals.results import CheckpointResults, Metrics
 
 _HEADER = "header.json"  # the log without its samples, which is added when the task ends
 
 
 def is_inspect_log(document: dict[str, Any]) -> bool:
+    """Whether a parsed document is a log of Inspect."""
     return "status" in document and "task" in section(document, "eval")
 
 
@@ -32,7 +33,7 @@ def read_inspect_log(document: dict[str, Any]) -> CheckpointResults:
     if not isinstance(scores, list) or not scores:
         raise OtherKindError("it was not scored")
     task, model, metrics = _task(run), _model(run), _metrics(scores)
-    main = [value for name, value in metrics.items() if "_stderr" not in name]
+    main = [value for name, value in metrics.items() if not is_stderr(name)]
     # The mean of a scorer's values goes the way that the scorer does.
     directions = {direction_by_name(str(score.get("name"))) for score in scores if "mean" in section(score, "metrics")}
     direction = directions.pop() if len(directions) == 1 else None
@@ -59,7 +60,7 @@ def _model(run: dict[str, Any]) -> str:
     """The model's name or path, without the provider that served it."""
     arguments, name = section(run, "model_args"), str(run.get("model") or "")
     path = str(arguments.get("model_path") or name.partition("/")[2] or name)
-    return ON_TOP_OF.join([path, *filter(named_steps, [str(arguments.get("revision"))])])
+    return model_name(path, revision_with_step(arguments.get("revision")))
 
 
 def _metrics(scores: list[Any]) -> Metrics:

@@ -1,14 +1,13 @@
 """The `metrics.json` that OLMES writes for one checkpoint."""
 
-import math
 from collections import Counter, defaultdict
 from typing import Any
 
 from traintender.core.documents import number, section, whole_number
 from traintender.core.errors import BadInputError
 from traintender.domain.metrics import direction_by_name
-from traintender.evals.naming import last_step, named_steps
-from traintender.evals.readers.harness import ON_TOP_OF
+from traintender.evals.naming import last_step
+from traintender.evals.readers.recorded import model_name, revision_with_step, sample_limit
 from traintender.evals.results import CheckpointResults, Metrics
 
 _PRIMARY = "primary_score"
@@ -25,12 +24,10 @@ def read_olmes(document: dict[str, Any]) -> list[CheckpointResults]:
         raise BadInputError(f"several tasks are called `{repeated[0]}`; give each an alias of its own")
     by_limit: dict[float | None, dict[str, dict[str, Any]]] = defaultdict(dict)
     for alias, row in zip(aliases, rows, strict=True):
-        config, short = section(row, "task_config"), alias.removesuffix(_USUAL_REGIME)
-        limit = (number(config["limit"]) or math.inf) if "limit" in config else None
+        limit, short = sample_limit(section(row, "task_config"), "limit"), alias.removesuffix(_USUAL_REGIME)
         by_limit[limit][alias if short in aliases else short] = row
     config = section(document, "model_config")
-    revision = next(filter(named_steps, [str(config.get("revision"))]), None)
-    model = ON_TOP_OF.join(str(part) for part in (config.get("model_path") or config.get("model"), revision) if part)
+    model = model_name(config.get("model_path") or config.get("model"), revision_with_step(config.get("revision")))
     return [_checkpoint(tasks, limit, model) for limit, tasks in by_limit.items()]
 
 

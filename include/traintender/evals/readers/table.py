@@ -37,6 +37,7 @@ _METRIC = re.compile(
 
 
 def read_wide_table(data: bytes) -> list[CheckpointResults]:
+    """Read a table into one record for each step that has a score."""
     table = read_table(data, having=_STEP)
     if table is None:
         raise OtherKindError("it has no column of steps, such as `step` or `_step`")
@@ -99,7 +100,7 @@ def _require_same_labels(table: Table, first: Row, again: Row, labels: list[int]
 
 
 def _direction(table: Table, column: int) -> bool | None:
-    """A column named after its task alone is taken for an accuracy if it stays between 0 and 1."""
+    """The direction of a column named after its task alone. One that stays between 0 and 1 is taken for an accuracy."""
     if (by_name := direction_by_name(table.keys[column])) is not None or table.keys[column] == "value":
         return by_name
     return all(0 <= (table.number(row, column) or 0) <= 1 for row in table.rows) or None

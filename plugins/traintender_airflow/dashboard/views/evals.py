@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from traintender.core.names import counted
+from traintender.domain.metrics import is_stderr
 from traintender.domain.reports.evals import EvalReport, stderr_of
 from traintender_airflow.dashboard.panels import (
     GREY,
@@ -50,7 +51,7 @@ def panels(runs: Sequence[ReportedJob[EvalReport]], query: Mapping[str, str]) ->
     controls = [
         QueryControl("task", "Filter tasks"),
         QueryControl(
-            "metric", "Metric", {"": "Main metric"} | {one: one for one in sorted(metrics) if "_stderr" not in one}
+            "metric", "Metric", {"": "Main metric"} | {one: one for one in sorted(metrics) if not is_stderr(one)}
         ),
         QueryControl("x", "Axis", {"": "By step"} | ({"tokens": "By tokens"} if has_tokens else {})),
     ]
@@ -70,7 +71,7 @@ def _tasks(runs: Sequence[ReportedJob[EvalReport]], containing: str) -> list[str
 
 
 def _metric(runs: Sequence[ReportedJob[EvalReport]], task: str, wanted: str) -> str | None:
-    known = [metric for run in runs for metric in run.report.results.get(task, ()) if "_stderr" not in metric]
+    known = [metric for run in runs for metric in run.report.results.get(task, ()) if not is_stderr(metric)]
     if wanted:
         return wanted if wanted in known else None
     watched = [run.report.watched[task].metric for run in runs if task in run.report.watched]
