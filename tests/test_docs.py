@@ -1,4 +1,4 @@
-"""The manual's examples are true. With REWRITE_GUIDES=1, the tutorial and the how-tos get the present output."""
+"""The manual's examples are true. With REWRITE_GUIDES=1, the pages in `GUIDES` get the present output."""
 
 import json
 import os
