@@ -1,5 +1,6 @@
 """Which checkpoint is published, on small files in the Trainer's and mmcv's formats."""
 
+import os
 import shutil
 
 import numpy as np
@@ -8,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from safetensors.numpy import load_file, save
 
+from tests.event_files import NAME, event_file, scalars, trainer_arguments
 from tests.samples import results
 from tests.workshop import Workshop, later, strict_json
 from traintender.core.errors import UsageError
@@ -142,6 +144,36 @@ def test_a_checkpoint_that_an_earlier_training_left_does_not_get_the_later_ones_
     train(shop, {10: 1.5, 20: 1.1, 30: 1.3}, saves=[10, 30])
     (model,) = publish(shop, best_by={"eval_loss": "min"})
     assert (step_in(model), model["results"]) == (30, {"eval_loss": 1.3})
+
+
+def test_best_by_says_when_a_better_checkpoint_was_rotated_away(shop):
+    train(shop, saves=[30, 40])
+    (model,) = publish(shop, best_by={"eval_loss": "min"})
+    assert model["reason"].endswith("(1.6), at step 30; the run reached 1.19, but no checkpoint of that is left")
+
+
+def test_a_run_is_published_when_only_its_event_file_shows_its_end(shop):
+    train(shop, best=20, saves=[20])
+    rows = [scalars(step, {"train/loss": 2 - step / 100, "eval/loss": loss}) for step, loss in LOSSES.items()]
+    shop.put(f"in/run/runs/a/{NAME}", event_file(trainer_arguments(max_steps=40), *rows[:2]))
+    assert publish(shop) == []
+    shop.put(f"in/run/runs/a/{NAME}", event_file(trainer_arguments(max_steps=40), *rows))
+    assert [one["step"] for one in publish(shop)] == [20]
+
+
+@pytest.mark.parametrize(
+    ("own", "lent"),
+    [
+        ("preprocessor_config.json", ["tokenizer.json", "vocab.txt"]),
+        ("tokenizer.json", ["preprocessor_config.json"]),
+    ],
+)
+def test_a_checkpoint_gets_the_half_of_a_processor_that_the_trainer_was_not_given(shop, own, lent):
+    train(shop)
+    shop.put_all("in/run", {"preprocessor_config.json": {}, "tokenizer.json": {}, "vocab.txt": "a"})
+    shop.put(f"in/run/checkpoint-40/{own}", {})
+    (model,) = publish(shop)
+    assert set(os.listdir(model["model_path"])) == {"README.md", "config.json", "model.safetensors", own, *lent}
 
 
 def test_a_diverged_run_is_not_published_although_its_best_came_before(shop):

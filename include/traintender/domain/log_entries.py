@@ -67,6 +67,7 @@ class CountsEpochs:
     """The launch shows that it goes by epochs, although its steps count on from one to the next."""
 
     logs_whole_epochs: bool = False  # each row is logged when its epoch is over
+    from_zero: bool = False  # the file calls its first epoch 0, although positions count from 1
 
 
 @dataclass(frozen=True)

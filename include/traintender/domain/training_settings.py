@@ -95,6 +95,7 @@ class TrainingSettings(Settings):
     publish_minimum: dict[Text, float] = Field(default_factory=dict)  # by metric
     publish_maximum: dict[Text, FiniteFloat] = Field(default_factory=dict)
     publish_checkpoint: Literal["best", "final"] | None = None  # None: the best where there is one
+    publish_from: Text | None = None  # a glob for the checkpoints that may be published, by their paths or names
     publish_as: Literal["safetensors"] | None = None  # None: as it was saved
     publish_allow_infinite: tuple[Text, ...] = ()  # globs for the names of buffers that are rightly infinite
     publish_drop_meta: tuple[Text, ...] = ()

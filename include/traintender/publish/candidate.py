@@ -9,11 +9,12 @@ from traintender.domain.checkpoints import SavedModel
 from traintender.domain.reports.publish import ChosenBy
 from traintender.domain.reports.trainings import BestCheckpoint, FinishedTraining, LaunchReport, TrainingReport
 from traintender.domain.runs import Unit, WorkDir
-from traintender.domain.training_settings import TrainingSettings
+from traintender.domain.training_settings import Ranking, TrainingSettings
 from traintender.formats.checkpoints import find_checkpoints
 from traintender.formats.checkpoints.base import CheckpointFormat, NoModelError
 from traintender.formats.logs import log_format_named
 from traintender.publish.final_checkpoint import final_model_among
+from traintender.publish.siblings import model_among_siblings
 
 _UNKNOWN_STEP = "the model that the training left; no file says of which step it is"
 
@@ -88,11 +89,11 @@ def _best(
 ) -> Candidate:
     if (best := report.best) is None:
         raise _without_a_best(work_dir, report, settings)
-    reason = _why_best(best, settings)
+    reason = _why_best(best, report, settings)
     for checkpoint_format, checkpoint in find_checkpoints(work_dir):
         if checkpoint.name == best.name:
             _require_publishable(checkpoint_format, work_dir)
-            model = checkpoint_format.model_in(work_dir, checkpoint)
+            model = model_among_siblings(checkpoint_format, work_dir, checkpoint)
             break
     else:
         checkpoint_format = _format_of(work_dir, launch)
@@ -167,13 +168,23 @@ def _without_a_best(work_dir: WorkDir, report: TrainingReport, settings: Trainin
     return BadInputError(f"{work_dir.address}: no checkpoint of this training has `{metric}` for `best_by`; {advice}")
 
 
-def _why_best(best: BestCheckpoint, settings: TrainingSettings) -> str:
+def _why_best(best: BestCheckpoint, report: TrainingReport, settings: TrainingSettings) -> str:
     at = f", at {_at(best.unit, best.position)}" if best.position else ""
     if settings.ranking:
         end = "lowest" if settings.ranking.best == "min" else "highest"
-        return f"the checkpoint with the {end} {best.metric} ({best.value:g}){at}"
+        lost = _better_but_lost(best, report, settings.ranking)
+        remark = "" if lost is None else f"; the run reached {lost:g}, but no checkpoint of that is left"
+        return f"the checkpoint with the {end} {best.metric} ({best.value:g}){at}{remark}"
     value = "" if best.value is None else f" ({best.value:g})"
     return f"the trainer's own best{f' by {best.metric}{value}' if best.metric else ''}{at}"
+
+
+def _better_but_lost(best: BestCheckpoint, report: TrainingReport, ranking: Ranking) -> float | None:
+    """The run's best validation, if it beats that of every checkpoint."""
+    curve = report.curves.metrics.get(ranking.metric)
+    values = [value for value in (curve.y if curve else ()) if value is not None]
+    top = (min if ranking.best == "min" else max)(values, default=None)
+    return top if top is not None and best.value is not None and ranking.beats(top, best.value) else None
 
 
 def _at(unit: Unit, position: int) -> str:

@@ -1,7 +1,7 @@
 """One job for each training of a source that has `publish_to`."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
@@ -11,23 +11,26 @@ from traintender.core.input_tracker import InputTracker
 from traintender.core.jobs import FoundJob, Pipeline, Result, Source, Work
 from traintender.core.receipts import Outcome
 from traintender.core.storage.store import Store
+from traintender.core.summaries import read_summary
 from traintender.domain.finding_kinds import PublishFinding
 from traintender.domain.launch_results import awaited_checkpoints
 from traintender.domain.reports.base import read_report
 from traintender.domain.reports.publish import PublishFacts, PublishReport
-from traintender.domain.reports.trainings import TrainingReport
+from traintender.domain.reports.trainings import TrainingFacts, TrainingReport
 from traintender.domain.runs import WorkDir
 from traintender.domain.training_settings import TrainingSettings
 from traintender.formats.work_dirs import (
     LOOKS_FOR,
     files_for_publishing,
     find_training_jobs,
+    own_logs,
     progress_digest,
     work_dir_of,
 )
 from traintender.publish.catalogue import INDEX, rebuild_index, versions_in
 from traintender.publish.ledger import read_ledger
 from traintender.publish.publishing import publish_run
+from traintender.publish.siblings import with_only
 from traintender.publish.upkeep import TIDY_KINDS, tidy
 
 # Works out a run's report where the stored one is out of date. Its last argument is the folder of the run's own job.
@@ -47,18 +50,7 @@ def publish_pipeline(fresh_report: FreshReport) -> Pipeline[TrainingSettings]:
         tidy_kinds=TIDY_KINDS,
         refusal_kind=PublishFinding.CHECKPOINT_REFUSED,
         settles="all",
-        irrelevant=frozenset(
-            {
-                "path",
-                "stall_after",
-                "console",
-                "accelerators",
-                "log",
-                "promote",
-                "on_checkpoint",
-                "keep",
-            }
-        ),
+        irrelevant=frozenset({"path", "stall_after", "console", "accelerators", "promote", "on_checkpoint", "keep"}),
         batch_size=10,
     )
 
@@ -69,10 +61,24 @@ def find(source: Source[TrainingSettings]) -> list[FoundJob]:
     with suppress(OSError):  # the review reports it
         for sha256, decision in read_ledger(destination).withdrawals.items():
             withdrawn[decision.version.config].append(_withdrawal(sha256))
+    jobs = find_training_jobs(source, files_for_publishing)
+    endings = _endings_told_elsewhere(source, jobs)
     return [
-        replace(found, destination=destination, results_used=[*found.results_used, *withdrawn[found.run]])
-        for found in find_training_jobs(source, files_for_publishing)
+        replace(
+            found,
+            destination=destination,
+            results_used=[*found.results_used, *withdrawn[found.run], *endings.get(found.run, ())],
+        )
+        for found in jobs
     ]
+
+
+def _endings_told_elsewhere(source: Source[TrainingSettings], jobs: Sequence[FoundJob]) -> dict[str | None, list[str]]:
+    """What its end adds to the fingerprint of a run that has logs, such as event files, that its job ignores."""
+    runs = {job.run for job in jobs if work_dir_of(job).logs.keys() - own_logs(work_dir_of(job))}
+    summary = read_summary(source.output, TrainingReport.pipeline) if runs else None
+    reviewed = (job for job in (summary.jobs if summary else ()) if job.source == source.name and job.run in runs)
+    return {job.run: ["finished"] for job in reviewed if TrainingFacts.model_validate(job.facts).state == "finished"}
 
 
 def _withdrawal(sha256: str) -> str:
@@ -81,7 +87,8 @@ def _withdrawal(sha256: str) -> str:
 
 
 def do(fresh_report: FreshReport, work: Work[TrainingSettings]) -> Result:
-    job, work_dir, destination = work.job, work_dir_of(work.job.found), work.job.found.destination
+    job, destination = work.job, work.job.found.destination
+    work_dir = with_only(work_dir_of(job.found), work.settings.publish_from)
     assert destination is not None
 
     def training_report() -> TrainingReport:

@@ -98,7 +98,7 @@ def _publish_latest(
                 return PublishOutcome(f"not published, since {withdrawal.summary}")
             address = destination.address_of(standing[1].file)
             return PublishOutcome(f"published {address}; its checkpoint is gone since", [], standing[1], [standing[0]])
-        waiting = _without_a_model(lack, report, latest) if lack else waiting
+        waiting = _without_a_model(lack, report, latest, settings) if lack else waiting
     if candidate is None:
         return waiting
     if wait := wait_for_gates(candidate, report, settings, now):
@@ -112,9 +112,14 @@ def _waiting_for(wait: Wait) -> PublishOutcome:
     return PublishOutcome(f"finished, and waits for {wait.what}", due_at=wait.until)
 
 
-def _without_a_model(lack: Exception, report: TrainingReport, launch: LaunchReport) -> PublishOutcome:
+def _without_a_model(
+    lack: Exception, report: TrainingReport, launch: LaunchReport, settings: TrainingSettings
+) -> PublishOutcome:
     if isinstance(lack, BadInputError):
         return replace(_with_finding(PublishFinding.CHECKPOINT_REFUSED, str(lack)), has_failed=True)
+    if settings.publish_from and not report.checkpoints:
+        message = f"finished, but none of its checkpoints fits `publish_from: {settings.publish_from}`"
+        return _with_finding(PublishFinding.CHECKPOINT_MISSING, message)
     # A run that saves nothing here, by a trainer that is not known to, cannot be said to lack a checkpoint.
     if report.checkpoints or log_format_named(launch.format).checkpoint_format:
         return _with_finding(PublishFinding.CHECKPOINT_MISSING, f"finished, but {lack}")
@@ -123,7 +128,8 @@ def _without_a_model(lack: Exception, report: TrainingReport, launch: LaunchRepo
 
 def _why_not_yet(report: TrainingReport) -> str:
     state = {"diverged": "diverged", "finished": "finished with no model to publish"}.get(report.state, "unfinished")
-    return f"{state} at {describe_position(report.unit, report.reached, report.planned)}"
+    hint = "; no file gives its length, so set `planned`" if state == "unfinished" and not report.planned else ""
+    return f"{state} at {describe_position(report.unit, report.reached, report.planned)}{hint}"
 
 
 def _publish(

@@ -1,6 +1,7 @@
 """Finds a training's best checkpoint: by the setting `best_by`, or else by the trainer's own choice."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 from traintender.core.errors import BadInputError
@@ -109,7 +110,8 @@ def _is_its_own(one: Stock, progress: TrainingProgress, launches: Sequence[Launc
     if not count:
         return True
     launch, later = stepped[count - 1], stepped[count:]
-    check = partial(one.format.may_be_saved_by, progress.work_dir, one.checkpoint, launch, later)
+    placed = replace(one.checkpoint, unit=progress.unit, position=position)
+    check = partial(one.format.may_be_saved_by, progress.work_dir, placed, launch, later)
     try:
         return cache.is_own(one.checkpoint.files, [other.name for other in (launch, *later)], check)
     except (OSError, BadInputError):  # it was rotated away just now, or is being written

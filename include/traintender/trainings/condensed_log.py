@@ -55,6 +55,7 @@ class CondensedLog(BaseModel):
     step_seconds: float = 0  # the time of all its steps together
     steps_restart: bool = False  # it counts its steps anew in each epoch
     counts_epochs: bool = False
+    counts_epochs_from_zero: bool = False
     logs_whole_epochs: bool = False
     counts_from_zero: bool = False
     plan: Plan | None = None
@@ -139,8 +140,9 @@ class Condenser:
                 launch.cause, launch.is_cause_certain, launch.is_cause_echo = cause, is_certain, is_echo
             case Ended():
                 self._launch.has_ended = True
-            case CountsEpochs(logs_whole_epochs):
+            case CountsEpochs(logs_whole_epochs, from_zero):
                 self._log.counts_epochs, self._log.logs_whole_epochs = True, logs_whole_epochs
+                self._log.counts_epochs_from_zero = from_zero
             case SeriesSource(series, logged_as):
                 self._log.sources = self._log.sources | {series: logged_as}
             case Stated(values):

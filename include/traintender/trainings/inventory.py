@@ -11,6 +11,7 @@ from traintender.domain.reports.trainings import CheckpointReport, LastCheckpoin
 from traintender.domain.runs import Metrics
 from traintender.formats.checkpoints import find_checkpoints
 from traintender.formats.checkpoints.base import CheckpointFormat
+from traintender.formats.checkpoints.naming import position_in
 from traintender.trainings.cache import RunCache
 from traintender.trainings.logs import RunLog
 from traintender.trainings.progress import TrainingProgress
@@ -29,7 +30,9 @@ class Stock:
 def inventory(progress: TrainingProgress, cache: RunCache) -> list[Stock]:
     """Every checkpoint in a work directory, of whichever format and training."""
     scores, stock = scores_by_step(progress.work_dir.evals), []
-    for checkpoint_format, checkpoint in find_checkpoints(progress.work_dir):
+    found = list(find_checkpoints(progress.work_dir))
+    from_zero = _named_from_zero([checkpoint for _, checkpoint in found], progress)
+    for checkpoint_format, checkpoint in found:
         whole = _is_whole(checkpoint, checkpoint_format, cache)
         notes = _notes(checkpoint, checkpoint_format, cache) if whole else None
         report = CheckpointReport(
@@ -42,6 +45,7 @@ def inventory(progress: TrainingProgress, cache: RunCache) -> list[Stock]:
             whole=whole,
             saved_at=_saved_at(checkpoint),
             recorded_step=notes.step if notes else None,
+            counts_from_zero=checkpoint.name in from_zero,
         )
         position = report.position_in(progress.unit)
         validation = {} if position is None else progress.metrics_at(position, is_exact=notes is not None)
@@ -52,6 +56,19 @@ def inventory(progress: TrainingProgress, cache: RunCache) -> list[Stock]:
         }
         stock.append(Stock(checkpoint_format, checkpoint, notes, report.model_copy(update={"metrics": metrics})))
     return stock
+
+
+def _named_from_zero(checkpoints: Sequence[Checkpoint], progress: TrainingProgress) -> set[str]:
+    """The names in which `epoch_0` would be the first epoch, among those whose format does not settle that.
+
+    The first and the last number tell. If both are gone, a loop is taken to name its files as it logs.
+    """
+    if progress.unit != "epoch" or progress.latest is None:
+        return set()
+    epochs = {one.name: one.position for one in checkpoints if position_in(one.name) == ("epoch", one.position)}
+    if progress.reached and progress.reached in epochs.values():
+        return set()
+    return set(epochs) if 0 in epochs.values() or progress.latest.log.counts_epochs_from_zero else set()
 
 
 def describe_last(checkpoint: Checkpoint, logs: Sequence[RunLog], now: datetime) -> LastCheckpoint:

@@ -57,13 +57,14 @@ class CheckpointReport(Record):
     whole: bool | None  # None: that cannot be told without loading it
     saved_at: datetime | None
     recorded_step: int | None = None  # what the checkpoint itself says, in the formats that do
+    counts_from_zero: bool = False  # `position` is the number in its name, and one more epoch was complete
     metrics: Metrics = Field(default_factory=dict)  # its validation, and its evals if the settings name one
 
     def position_in(self, unit: Unit) -> int | None:
         """Where it was saved, if that is known in this unit."""
         if unit == "iter" and self.recorded_step is not None:
             return self.recorded_step
-        return self.position if self.unit == unit else None
+        return self.position + self.counts_from_zero if self.unit == unit and self.position is not None else None
 
 
 class BestCheckpoint(Record):

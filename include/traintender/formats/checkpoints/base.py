@@ -10,6 +10,7 @@ from traintender.domain.checkpoints import Checkpoint, CheckpointNotes, SavedMod
 from traintender.domain.reports.trainings import FinishedTraining, LaunchReport
 from traintender.domain.runs import Plan, WorkDir
 from traintender.domain.training_settings import TrainingSettings
+from traintender.formats.checkpoints.naming import COPY_SECONDS
 from traintender.formats.checkpoints.packing import PackedModel
 
 
@@ -46,6 +47,7 @@ class CheckpointFormat(ABC):
     is_tied_to_launch: ClassVar[bool] = False
     how_to_export: ClassVar[str] = ""  # what to do with a checkpoint of a format that cannot be published
     has_notes: ClassVar[bool] = False  # `notes_in` is worth calling
+    may_be_a_part: ClassVar[bool] = False  # a loop may save several at once, such as a generator and a discriminator
 
     @abstractmethod
     def find(self, work_dir: WorkDir) -> list[Checkpoint]:
@@ -90,8 +92,15 @@ class CheckpointFormat(ABC):
     def may_be_saved_by(
         self, work_dir: WorkDir, checkpoint: Checkpoint, launch: LaunchReport, later: Sequence[LaunchReport]
     ) -> bool:
-        """False if a checkpoint's own metadata show that it is not of this launch, which `later` ones followed."""
-        return True
+        """False if a checkpoint is shown not to be of this launch, which `later` ones followed.
+
+        Unless its format records more, that is one which the launch came past, and which is older than the launch.
+        """
+        if launch.began_at is None or checkpoint.saved_at is None or (checkpoint.position or 0) <= (launch.first or 0):
+            return True
+        # The trainer's clock may be wrong, and a copy's times are, so it must be older by both.
+        began_at = min(launch.began_at.timestamp(), work_dir.files[launch.log].entry.modified - launch.seconds)
+        return checkpoint.saved_at > began_at - COPY_SECONDS
 
     def final_model(
         self, work_dir: WorkDir, launch: LaunchReport, training: FinishedTraining, later: Sequence[LaunchReport]

@@ -2,14 +2,22 @@
 
 import posixpath
 import re
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 
-from traintender.domain.checkpoints import Checkpoint, SavedModel
+from traintender.domain.checkpoints import Checkpoint, CheckpointNotes, SavedModel, TrainersChoice
 from traintender.domain.runs import WorkDir
 from traintender.domain.training_settings import TrainingSettings
 from traintender.formats.checkpoints.base import CheckpointFormat, NoModelError, Weights
 from traintender.formats.checkpoints.hugging_face_files import TOKENIZER_FILE
-from traintender.formats.checkpoints.naming import ANY_PLACE, checkpoint_of, in_order, position_in
+from traintender.formats.checkpoints.naming import (
+    ANY_PLACE,
+    checkpoint_of,
+    furthest_first,
+    in_order,
+    is_named_best,
+    position_in,
+)
 from traintender.formats.checkpoints.sharded import DCP_METADATA, DCP_SHARD, has_file
 from traintender.formats.checkpoints.training_state import files_left_out, is_training_file
 
@@ -21,6 +29,7 @@ class DistributedCheckpoints(CheckpointFormat):
 
     name = "torch_dcp"
     checkpoint_files = model_files = (rf"{ANY_PLACE}(?:\.metadata|[^/]*\.distcp)",)
+    may_be_a_part = True
 
     def find(self, work_dir: WorkDir) -> list[Checkpoint]:
         found = []
@@ -35,6 +44,13 @@ class DistributedCheckpoints(CheckpointFormat):
 
     def holds_a_model(self, checkpoint: Checkpoint) -> bool:
         return not is_training_file(posixpath.basename(checkpoint.name).lstrip("."))
+
+    def chosen_by_trainer(
+        self, checkpoints: Sequence[Checkpoint], notes: Mapping[str, CheckpointNotes], logged_best: int | None
+    ) -> list[TrainersChoice]:
+        """The folders that are named the best, or lie in one that is."""
+        named = [one for one in checkpoints if is_named_best(one.name) and self.holds_a_model(one)]
+        return [TrainersChoice(one.name) for one in furthest_first(named)]
 
     def model_in(self, work_dir: WorkDir, checkpoint: Checkpoint) -> SavedModel:
         """The shards, and a config or a tokenizer beside them. The folder may be any, so nothing else is taken."""

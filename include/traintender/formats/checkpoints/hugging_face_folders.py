@@ -11,6 +11,8 @@ from traintender.formats.checkpoints.hugging_face_files import MODEL_FILE, TOKEN
 from traintender.formats.checkpoints.hugging_face_needs import needs_among
 from traintender.formats.checkpoints.training_state import files_left_out, is_training_file
 
+_PROCESSOR_FILE = re.compile(r"\w*processor_config\.json|\w*processing_\w+\.py")
+
 
 def model_at_top(work_dir: WorkDir) -> SavedModel | None:
     """The model at the top of a work directory. That can hold anything, so only what the model needs is taken."""
@@ -54,9 +56,11 @@ def why_no_model(work_dir: WorkDir, name: str) -> str:
 
 
 def _lent_by_top(work_dir: WorkDir, own: Mapping[str, InputFile]) -> dict[str, InputFile]:
-    """A script that gives the Trainer no tokenizer saves it to the top folder only, and code may lie only there."""
+    """The tokenizer, processor and code that lie only at the top, since the script did not give the Trainer them."""
     top = work_dir.files_below("")
-    tokenizer = {name: file for name, file in top.items() if re.fullmatch(TOKENIZER_FILE, name)}
-    lent = {} if any(re.fullmatch(TOKENIZER_FILE, name) for name in own) else tokenizer
+    lent = {name: file for name, file in top.items() if re.fullmatch(TOKENIZER_FILE, name) and name not in own}
+    if any(re.fullmatch(TOKENIZER_FILE, name) and not _PROCESSOR_FILE.fullmatch(name) for name in own):
+        # The files of two tokenizers must not be mixed.
+        lent = {name: file for name, file in lent.items() if _PROCESSOR_FILE.fullmatch(name)}
     offered = {name: file for name, file in top.items() if name.endswith(".py")} | lent
     return {name: offered[name] for name in needs_among(offered | dict(own)).in_use & offered.keys()} | lent

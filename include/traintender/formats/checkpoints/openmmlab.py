@@ -45,6 +45,10 @@ class OpenMMLabCheckpoints(CheckpointFormat):
     step_slack: int = 0  # how far the position in `meta` may be from the one in the log
 
     def find(self, work_dir: WorkDir) -> list[Checkpoint]:
+        """Plain loops use the same names, so the files are left to them where the logs are another trainer's."""
+        logs = set(work_dir.logs.values())
+        if logs & {"table", "tensorboard"} and not logs & {"mmcv", "mmengine"} and _POINTER not in work_dir.files:
+            return []
         names = filter(_REGULAR_OR_BEST.fullmatch, work_dir.folders.get("", ()))
         found = [_checkpoint(work_dir, name, _REGULAR_OR_BEST) for name in names]
         return sorted(found, key=lambda one: one.position or 0)

@@ -16,6 +16,7 @@ class PlainTorchCheckpoints(TorchDictionaryCheckpoints):
     folder_pattern = r"(?:(?:checkpoints?|ckpts?|weights|(?:saved_)?models?|snapshots?|saves?)/)?"
     name_pattern = r"[^/]*\.(?:pt|pth|pth\.tar)"
     checkpoint_files = model_files = (folder_pattern + name_pattern,)
+    may_be_a_part = True
 
     def find(self, work_dir: WorkDir) -> list[Checkpoint]:
         """mmcv's `latest.pth` is a link to one of its other files."""

@@ -12,14 +12,20 @@ from traintender.domain.checkpoints import Checkpoint, CheckpointNotes, SavedMod
 from traintender.domain.runs import WorkDir
 from traintender.domain.training_settings import TrainingSettings
 from traintender.formats.checkpoints.base import CheckpointFormat, NoModelError, Weights
-from traintender.formats.checkpoints.naming import UnitAndPosition, checkpoint_of, in_order, saved_last
+from traintender.formats.checkpoints.naming import (
+    UnitAndPosition,
+    checkpoint_of,
+    furthest_first,
+    in_order,
+    is_named_best,
+    saved_last,
+)
 from traintender.formats.checkpoints.training_state import KeyPath, drop_training_state
 from traintender.formats.metadata import drop_keys
 
 _ZIP_START, _ZIP_END, _ZIP_END_SIZE = b"PK\x03\x04", b"PK\x05\x06", 22
 _PICKLE_START = b"\x80"
 
-_BEST = re.compile(r"(?<![a-z])best(?![a-z])", re.I)
 _NO_MODEL = re.compile(r"(?<![a-z])(optim[a-z]*|opt|scheduler|scaler|rng)(?![a-z])", re.I)
 
 
@@ -75,9 +81,8 @@ class SingleFileCheckpoints(CheckpointFormat):
         self, checkpoints: Sequence[Checkpoint], notes: Mapping[str, CheckpointNotes], logged_best: int | None
     ) -> list[TrainersChoice]:
         """The files that are named the best, the furthest and newest first."""
-        named = [one for one in checkpoints if _BEST.search(posixpath.basename(one.name)) and self.holds_a_model(one)]
-        named.sort(key=lambda one: (one.position or 0, one.saved_at or 0), reverse=True)
-        return [TrainersChoice(one.name) for one in named]
+        named = [one for one in checkpoints if is_named_best(posixpath.basename(one.name)) and self.holds_a_model(one)]
+        return [TrainersChoice(one.name) for one in furthest_first(named)]
 
 
 class TorchDictionaryCheckpoints(SingleFileCheckpoints):

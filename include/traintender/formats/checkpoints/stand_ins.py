@@ -125,7 +125,8 @@ def require_no_module(value: Any, name: str) -> None:
     """Refuse a whole pickled `nn.Module`, whose weights are known only to its own code."""
     if isinstance(value, _StandIn) and isinstance(value.state, dict) and "_parameters" in value.state:
         what = f"`{name}` is" if name else "it is"
-        raise BadInputError(f"{what} a pickled model, which only code can rebuild; save its `state_dict()` instead")
+        remedy = "save its `state_dict()` instead" + (", or leave it out with `publish_drop_meta`" if name else "")
+        raise BadInputError(f"{what} a pickled model, which only code can rebuild; {remedy}")
 
 
 def _numbers(value: Any) -> Any:

@@ -17,7 +17,7 @@ from traintender.formats.checkpoints.safetensors_file import lay_out, write_safe
 from traintender.formats.checkpoints.stand_ins import require_no_module
 from traintender.formats.checkpoints.tensors import StoredTensor, check_and_digest, combined_digest
 from traintender.formats.checkpoints.torch_file import TorchFile, leaves, save, stored_tensors
-from traintender.formats.checkpoints.training_state import KeyPath, name_weights, outline
+from traintender.formats.checkpoints.training_state import KeyPath, is_a_setting, name_weights, outline
 
 # Takes out of a checkpoint's dictionary what is not published, and returns the keys of the training's state.
 Prune = Callable[[dict[str, Any]], Sequence[KeyPath]]
@@ -48,7 +48,8 @@ def _state_dict(loaded: TorchFile) -> tuple[dict[str, StoredTensor], list[KeyPat
     """The model's tensors under the names that `load_state_dict` expects, and the keys of all else."""
     values = dict(leaves(loaded.content))
     for path, value in values.items():
-        require_no_module(value, ".".join(path))
+        if not is_a_setting(path):
+            require_no_module(value, ".".join(path))
     paths = name_weights({path: value.dim() for path, value in values.items() if isinstance(value, torch.Tensor)})
     chosen = replace(loaded, content={name: values[path] for name, path in paths.items()})
     return dict(stored_tensors(chosen.verified())), outline(values.keys() - set(paths.values()), paths.values())

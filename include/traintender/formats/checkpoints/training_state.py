@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import filterfalse
 from typing import Any
 
 from traintender.core.errors import BadInputError
@@ -19,6 +20,7 @@ _STATE_KEY = re.compile(
 )
 _STATE_TENSOR = re.compile(r"optim(?:izers?)?(?:_\d+)?\.|(?:\w+_)?rng(?:_state)?\Z")
 _MODEL_KEY = re.compile(r"(?:model|net|network|module)(?:_state(?:_dict)?)?|state_dict|weights", re.IGNORECASE)
+_SETTINGS_KEY = re.compile(r"(?:datamodule_)?hyper_parameters|hparams|args|config|cfg|\w*DataModule")
 _AVERAGE_KEY = re.compile(r"(?<![a-z])ema(?![a-z])", re.IGNORECASE)
 # What the Trainer, Accelerate, FSDP and DeepSpeed put into a checkpoint's folder, as the first part of a path there.
 _STATE_FILE = re.compile(
@@ -53,6 +55,11 @@ def without_training_state(paths: Collection[KeyPath]) -> list[KeyPath]:
     return [path for path in paths if not is_state(path)]
 
 
+def is_a_setting(path: KeyPath) -> bool:
+    """Whether a value lies among a training's settings, as class weights among its hyperparameters do."""
+    return any(map(_SETTINGS_KEY.fullmatch, path[:-1]))
+
+
 def name_weights(ranks: Mapping[KeyPath, int]) -> dict[str, KeyPath]:
     """The paths of a model's tensors by their names in one flat state dict, given each tensor's number of dimensions.
 
@@ -60,7 +67,7 @@ def name_weights(ranks: Mapping[KeyPath, int]) -> dict[str, KeyPath]:
     Several state dicts, such as a GAN's, are all kept, with their keys in front of the names.
     """
     groups: dict[KeyPath, list[KeyPath]] = {}
-    for path in ranks:
+    for path in filterfalse(is_a_setting, ranks):
         groups.setdefault(path[:-1], []).append(path)
     models = [group for group in groups if group and _MODEL_KEY.fullmatch(group[-1])]
     kept = [

@@ -139,7 +139,7 @@ class TableParser(RowParser):
         from_zero = preset.counts_from_zero or (first.position.step == 0 and first.is_trained and not preset.length)
         if is_by_epoch:
             self.epoch_offset = int(from_zero)
-            yield CountsEpochs(logs_whole_epochs=True)
+            yield CountsEpochs(logs_whole_epochs=True, from_zero=from_zero)
         elif from_zero:
             yield CountsFromZero()
 
