@@ -26,7 +26,7 @@ class _TextLoader(yaml.SafeLoader):
     }
 
     def scan_plain(self) -> yaml.ScalarToken:
-        token: yaml.ScalarToken = super().scan_plain()  # type: ignore[no-untyped-call]
+        token: yaml.ScalarToken = super().scan_plain()
         if _MISPLACED_NO_BREAK_SPACE.search(token.value):
             problem = "it has a non-breaking space; type an ordinary one, or put the value in quotes"
             raise yaml.MarkedYAMLError(problem=problem, problem_mark=token.start_mark)

@@ -61,7 +61,7 @@ class Manifest(PermanentRecord):
 
     def version_in(self, destination: Store) -> ModelVersion:
         """The version as the index and reports show it. The addresses of inputs stay in the manifest."""
-        shared = self.model_dump(include=set(ModelVersion.model_fields))
+        shared = self.model_dump(include=set(ModelVersion.model_fields), exclude_unset=True)
         return ModelVersion(**shared, model_path=destination.address_of(self.file))
 
 
@@ -141,5 +141,7 @@ def _models(
             models += [model for model in current if model.get("manifest") == path]
             continue
         if manifest and all(one.path in listing and listing[one.path].size == one.size for one in manifest.files):
-            models.append({**manifest.version_in(destination).model_dump(mode="json"), "manifest": path})
+            # An entry has only the keys of its manifest, so an upgrade does not rewrite an index that others watch.
+            version = manifest.version_in(destination).model_dump(mode="json", exclude_unset=True)
+            models.append({**version, "manifest": path})
     return models, unreadable
