@@ -29,7 +29,7 @@ def test_both_floors_declare_the_same_pipelines():
     assert set(DAGS) == {*PIPELINES, "promotions", "alerts"}
 
 
-def test_the_airflow_floors_declarations_import_neither_airflow_nor_the_pipelines():
+def test_the_airflow_plugins_declarations_import_neither_airflow_nor_the_pipelines():
     script = "import sys, traintender_airflow.declarations; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert {"airflow", "traintender", "pydantic"} & set(loaded) == set()

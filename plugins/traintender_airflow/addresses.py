@@ -40,12 +40,3 @@ def finding_page(finding_id: str) -> str:
 def framed(path: str) -> str:
     """The path that shows a page of the dashboard inside Airflow's navigation."""
     return f"{airflow_root()}/plugin/{NAME}{path}"
-
-
-def public_address(path: str = "") -> str | None:
-    """The full address of a page inside Airflow's navigation, for notifications. By default, of the first page.
-
-    Airflow hands the path and its query to the frame, also after a login. None without `[api] base_url`, which names
-    the host.
-    """
-    return f"{base_url()}/plugin/{NAME}{path}" if urlsplit(base_url()).netloc else None

@@ -1,4 +1,4 @@
-"""The `traintender` program: the commands of the floor below, and `up`."""
+"""The `traintender` program: the commands that need no Airflow, and `up`."""
 
 from pathlib import Path
 from typing import Annotated

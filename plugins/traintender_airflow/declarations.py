@@ -1,4 +1,4 @@
-"""What the Airflow floor knows of each pipeline. Every task loads this module, so it imports nothing of weight."""
+"""What the Airflow plugin knows of each pipeline. Every task loads this module, so it imports nothing of weight."""
 
 from dataclasses import dataclass
 

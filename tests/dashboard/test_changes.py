@@ -8,7 +8,7 @@ from fastapi import FastAPI
 from fastapi.testclient import TestClient
 
 from tests.workshop import later
-from traintender_airflow.addresses import finding_page, public_address, run_page
+from traintender_airflow.addresses import finding_page, framed, run_page
 from traintender_airflow.dashboard.changes import OWN_PAGE_HEADER, ChangeRequestDependency, guarded
 from traintender_airflow.dashboard.page_context import Rights, page_context
 from traintender_airflow.declarations import DAGS
@@ -57,7 +57,7 @@ def test_a_refused_change_says_why_and_stores_nothing(shop, post, dag, reason, h
 
 def test_a_run_and_a_finding_have_addresses_inside_airflow(monkeypatch):
     monkeypatch.setenv("AIRFLOW__API__BASE_URL", "https://example.org/flow/")
-    inside = "https://example.org/flow/plugin/traintender/flow/traintender"
-    assert public_address(run_page("trainings", "seg", "a/b&c")) == f"{inside}/run?source=seg&run=a%2Fb%26c"
-    assert public_address(run_page("evals", "lm", None)) == f"{inside}/run?pipeline=evals&source=lm"
-    assert public_address(finding_page("0f")) == f"{inside}/finding?id=0f"
+    inside = "/flow/plugin/traintender/flow/traintender"
+    assert framed(run_page("trainings", "seg", "a/b&c")) == f"{inside}/run?source=seg&run=a%2Fb%26c"
+    assert framed(run_page("evals", "lm", None)) == f"{inside}/run?pipeline=evals&source=lm"
+    assert framed(finding_page("0f")) == f"{inside}/finding?id=0f"

@@ -2,6 +2,7 @@
 
 import json
 import re
+import subprocess
 from contextlib import ExitStack
 from urllib.parse import quote
 
@@ -236,6 +237,10 @@ def test_the_form_tries_every_route_and_no_file_holds_their_secret(demo):
     demo.hook.received.clear()
     assert demo.airflow.trigger("send_alerts", "test", test=True)[0] == "success"
     assert demo.hook.titles() == demo.hook.titles(f"{TOKEN}/owner") == ["[test] traintender"]
-    demo.stack.close()
-    written = (path for path in demo.root.parent.rglob("*") if path.is_file())
-    assert [path for path in written if TOKEN.encode() in path.read_bytes()] == []
+    search = ["grep", "--recursive", "--files-with-matches", "--fixed-strings", "--no-messages", "-e"]
+
+    def holding(text):
+        return subprocess.run([*search, text, demo.root.parent], capture_output=True, check=False).stdout.split()
+
+    assert holding("${HOOK}")
+    assert holding(TOKEN) == []

@@ -212,7 +212,10 @@ def test_a_wrong_name_in_the_form_fails_at_once_and_is_a_finding_until_a_run_suc
 
 def test_a_forced_run_of_a_source_that_is_gone_fails(airflow, shop):
     (shop.root / "responses").rename(shop.root / "moved")
-    assert airflow.trigger("measure_responses", "gone", sources=["math"], force=True)[0] == "failed"
+    try:
+        assert airflow.trigger("measure_responses", "gone", sources=["math"], force=True)[0] == "failed"
+    finally:
+        (shop.root / "moved").rename(shop.root / "responses")
 
 
 def test_one_model_is_approved_another_rejected_and_the_alias_rolled_back(airflow, bucket, shop):

@@ -10,6 +10,7 @@ import pytest
 
 from tests.console_logs import MEGATRON_START, TITAN_START, megatron_step, recipe, titan_line, titan_step
 from tests.event_files import NAME, event_file, scalars, tensor, text, trainer_arguments
+from tests.formats.passes import report_on, standing
 from tests.samples import lines
 from tests.workshop import later
 from traintender.formats.logs import LOG_FORMATS
@@ -253,17 +254,6 @@ EXAMPLES = {
         log="nanogpt",
     ),
 }
-
-
-def report_on(shop, files, now=None, **settings):
-    shop.configure(trainings={"all": {"path": "in", **settings}})
-    shop.put_all("in/run", files)
-    shop.run("trainings", now)
-    return shop.report("trainings/all/run/report.json")
-
-
-def standing(report):
-    return report["state"], report["unit"], report["reached"], report["planned"]
 
 
 @pytest.mark.parametrize("example", EXAMPLES.values(), ids=EXAMPLES)

@@ -4,21 +4,11 @@ import os
 
 import pytest
 
+from tests.formats.passes import report_on, standing
 from tests.samples import lines, saved, trained
 from tests.workshop import later
 
 YOLO_HEADER = "epoch,time,train/box_loss,train/cls_loss,metrics/mAP50(B),metrics/mAP50-95(B),lr/pg0\n"
-
-
-def follow(shop, files, now=None, **settings):
-    shop.configure(trainings={"all": {"path": "in", **settings}})
-    shop.put_all("in/run", files)
-    shop.run("trainings", now)
-    return shop.report("trainings/all/run/report.json")
-
-
-def standing(report):
-    return report["state"], report["unit"], report["reached"], report["planned"]
 
 
 def yolo(*scores):
@@ -27,8 +17,8 @@ def yolo(*scores):
 
 def test_ultralytics_has_finished_once_its_patience_is_used_up(shop):
     files = {"args.yaml": "epochs: 100\npatience: 2\nimgsz: 640\n", "results.csv": yolo(0.1, 0.3, 0.2)}
-    assert standing(follow(shop, files)) == ("running", "epoch", 3, 100)
-    report = follow(shop, {"results.csv": yolo(0.1, 0.3, 0.2, 0.25)}, later(hours=2))
+    assert standing(report_on(shop, files)) == ("running", "epoch", 3, 100)
+    report = report_on(shop, {"results.csv": yolo(0.1, 0.3, 0.2, 0.25)}, later(hours=2))
     assert standing(report) == ("finished", "epoch", 4, 100)
     assert (report["loss"], report["formats"], report["hyperparameters"]["imgsz"]) == (1.5, ["ultralytics"], 640)
     assert shop.kinds == []
@@ -38,8 +28,8 @@ def test_ultralytics_has_finished_once_it_has_drawn_this_table(shop):
     shop.put("in/run/results.png", "an earlier training's")
     os.utime(shop.root / "in/run/results.png", (1e9, 1e9))
     files = {"args.yaml": "epochs: 100\npatience: 50\nimgsz: 640\ntime: 1\n", "results.csv": yolo(0.1, 0.3)}
-    assert follow(shop, files)["state"] == "running"
-    assert follow(shop, {"results.png": "chart"})["state"] == "finished"
+    assert report_on(shop, files)["state"] == "running"
+    assert report_on(shop, {"results.png": "chart"})["state"] == "finished"
 
 
 @pytest.mark.parametrize(
@@ -48,7 +38,7 @@ def test_ultralytics_has_finished_once_it_has_drawn_this_table(shop):
 )
 def test_timms_length_follows_its_schedule(shop, more, planned):
     files = {"args_a.yaml": f"epochs: 2\ncooldown_epochs: 1\nwarmup_epochs: 5\n{more}\n"}
-    report = follow(shop, files | {"summary_a.csv": "epoch,train_loss,eval_top1\n0,3,10\n1,2,20\n"})
+    report = report_on(shop, files | {"summary_a.csv": "epoch,train_loss,eval_top1\n0,3,10\n1,2,20\n"})
     assert standing(report) == ("finished" if planned == 2 else "running", "epoch", 2, planned)
 
 
@@ -56,7 +46,7 @@ def test_timms_length_follows_its_schedule(shop, more, planned):
 def test_detectron2_has_finished_one_step_short_of_its_length_and_is_not_published(shop):
     rows = lines(*({"iteration": n, "total_loss": 1.0} for n in (19, 39)), {"iteration": 40, "bbox/AP": 30.0})
     files = {"metrics.json": rows, "config.yaml": "SOLVER:\n  MAX_ITER: 40\n", "model_final.pth": saved(trained())}
-    report = follow(shop, files, publish_to="models")
+    report = report_on(shop, files, publish_to="models")
     assert (report["state"], report["planned"]) == ("finished", 40)
     assert report["last_checkpoint"]["name"] == "model_final.pth"
     assert shop.run("publish")["all/run"].headline.endswith("of the format `torch`, which cannot be published")
@@ -64,15 +54,15 @@ def test_detectron2_has_finished_one_step_short_of_its_length_and_is_not_publish
 
 def test_lightnings_table_is_read_anew_when_a_column_appears(shop):
     rows = [f"0,{n},{1 + 1 / n}" for n in range(1, 900)]
-    assert follow(shop, {"metrics.csv": "epoch,step,train_loss\n" + "".join(f"{row}\n" for row in rows)})["loss"] > 1
+    assert report_on(shop, {"metrics.csv": "epoch,step,train_loss\n" + "".join(f"{row}\n" for row in rows)})["loss"] > 1
     rewritten = "epoch,step,train_loss,val_loss\n" + "".join(f"{row},\n" for row in rows) + "0,899,,0.75\n1,900,0.5,\n"
-    report = follow(shop, {"metrics.csv": rewritten})
+    report = report_on(shop, {"metrics.csv": rewritten})
     assert (report["loss"], len(report["launches"]), shop.kinds) == (0.5, 1, [])
 
 
 def test_any_table_is_followed_through_the_setting(shop):
     files = {"logs/history.csv": "n;cost\n10;2,5\n20;1,5\n"}
-    report = follow(shop, files, log={"file": "logs/history.csv", "step": "n", "loss": "cost"}, planned=20)
+    report = report_on(shop, files, log={"file": "logs/history.csv", "step": "n", "loss": "cost"}, planned=20)
     assert (*standing(report), report["loss"]) == ("finished", "iter", 20, 20, 1.5)
 
 
@@ -88,5 +78,5 @@ def test_lightnings_checkpoint_has_the_metrics_of_the_step_before_its_number(sho
         "metrics.csv": "epoch,step,train_loss,val_acc\n0,9,2,\n0,9,,0.5\n",
         "checkpoints/epoch=0-step=10.ckpt": "x",
     }
-    last = follow(shop, files)["last_checkpoint"]
+    last = report_on(shop, files)["last_checkpoint"]
     assert (last["position"], last["log"], last["metrics"]) == (10, "metrics.csv", {"val_acc": 0.5})

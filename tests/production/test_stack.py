@@ -224,10 +224,11 @@ def test_the_api_shows_a_log_that_only_its_worker_wrote(stack, fleet):
 
 
 def test_a_users_dag_follows_the_published_model(stack, fleet):
-    (weights,) = fleet.weights()
+    expected = {f"{weights}.json": {"model": f"{BUCKET}/models/{weights}"} for weights in fleet.weights()}
+    assert expected
     requests = fleet.store(f"{BUCKET}/requests")
-    assert list(stack.wait(requests.index, "the example DAG")) == [f"{weights}.json"]
-    assert json.loads(requests.read(f"{weights}.json")) == {"model": f"{BUCKET}/models/{weights}"}
+    stack.wait(lambda: len(requests.index()) >= len(expected), "the example DAG")
+    assert {key: json.loads(requests.read(key)) for key in requests.index()} == expected
 
 
 def test_an_alert_passes_a_stuck_upload_and_then_the_workers_are_killed_in_mid_job(stack, fleet, hook):

@@ -12,7 +12,7 @@ from traintender.alerts.links import Links
 from traintender.core.receipts import Attempt
 from traintender.core.scan import scan_section
 from traintender_airflow import declarations
-from traintender_airflow.addresses import finding_page, public_address
+from traintender_airflow.addresses import finding_page, framed
 from traintender_airflow.failures import SENSOR, report_crash, report_run
 from traintender_airflow.launcher.home import dags_folder
 from traintender_airflow.operators import AggregateEvalsOperator
@@ -87,7 +87,7 @@ def test_a_typo_in_the_form_is_named_pages_nobody_and_hides_no_failure(shop, mon
 
 def test_messages_link_to_the_same_address_with_and_without_airflow(monkeypatch):
     monkeypatch.setenv("AIRFLOW__API__BASE_URL", "https://example.org/air/")
-    assert Links("https://example.org/air/").finding("0f") == public_address(finding_page("0f"))
+    assert Links("https://example.org/air/").finding("0f") == "https://example.org" + framed(finding_page("0f"))
 
 
 def test_a_task_links_to_the_page_of_its_jobs_also_where_airflow_is_served_under_a_path(monkeypatch):
