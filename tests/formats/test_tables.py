@@ -1,5 +1,6 @@
 """Trainings whose logs are tables, through whole passes."""
 
+import json
 import os
 
 import pytest
@@ -43,13 +44,17 @@ def test_timms_length_follows_its_schedule(shop, more, planned):
 
 
 @pytest.mark.slow
-def test_detectron2_has_finished_one_step_short_of_its_length_and_is_not_published(shop):
+def test_detectron2_has_finished_one_step_short_of_its_length_and_its_final_model_is_published(shop):
+    import torch
+
     rows = lines(*({"iteration": n, "total_loss": 1.0} for n in (19, 39)), {"iteration": 40, "bbox/AP": 30.0})
     files = {"metrics.json": rows, "config.yaml": "SOLVER:\n  MAX_ITER: 40\n", "model_final.pth": saved(trained())}
     report = report_on(shop, files, publish_to="models")
     assert (report["state"], report["planned"]) == ("finished", 40)
     assert report["last_checkpoint"]["name"] == "model_final.pth"
-    assert shop.run("publish")["all/run"].headline.endswith("of the format `torch`, which cannot be published")
+    shop.run("publish")
+    (model,) = json.loads(shop.store("models").read("models.json"))["models"]
+    assert torch.load(model["model_path"])["state_dict"].keys() == trained()["state_dict"].keys()
 
 
 def test_lightnings_table_is_read_anew_when_a_column_appears(shop):

@@ -90,7 +90,7 @@ def settle(stack, fleet):
     """Wait until Airflow alone has done and reviewed every job."""
 
     def is_settled():
-        scans = fleet.loaded.scan(PIPELINES, Request())
+        scans = fleet.loaded.scan([name for name in PIPELINES if name != "launches"], Request())  # it has no command
         fleet.weights()
         return not any(is_outdated(scan) or {one.state for one in scan.statuses} != {"current"} for scan in scans)
 
