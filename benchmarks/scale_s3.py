@@ -8,6 +8,7 @@ import tempfile
 import time
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from functools import partial
 from http.client import HTTPConnection
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -18,7 +19,7 @@ from botocore.credentials import Credentials
 
 from benchmarks.scale import PROGRAM, RESULTS, parts_parser, report, whole_process
 from tests.relay import relaying
-from tests.servers import KEY, SECRET, client_environment, s3_server
+from tests.servers import KEY, SECRET, client_environment, s3_server, until
 from traintender.core.scan import scan_section
 from traintender.fleet import load_fleet
 
@@ -34,12 +35,18 @@ def fill(endpoint: str, group: int) -> None:
     for run in range(RUNS_IN_GROUP):
         folder = f"{'az'[run % 2]}-{group}-{run}"
         objects |= {f"{folder}/step1.json": RESULTS} | {f"{folder}/{n}.bin": "" for n in range(OBJECTS_IN_RUN - 1)}
-    for path, body in objects.items():
+
+    def put(path: str, body: str) -> bool:
         request = AWSRequest("PUT", f"{endpoint}/fleet/in/group{group}/{path}", data=body.encode())
         S3SigV4Auth(Credentials(KEY, SECRET), "s3", "us-east-1").add_auth(request)
         server.request("PUT", urlsplit(request.url).path, body, dict(request.headers))
         answer = server.getresponse()
-        assert (answer.read(), answer.status) == (b"", 200)
+        complaint = answer.read()
+        assert answer.status in (200, 500), (answer.status, complaint)
+        return answer.status == 200
+
+    for path, body in objects.items():  # as S3's clients do, try again after an internal error
+        until(partial(put, path, body), 30, f"the server to take {path}")
 
 
 def idle_look(fleet: Path) -> tuple[int, float, float]:
