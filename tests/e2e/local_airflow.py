@@ -27,6 +27,20 @@ DAGS = {
 ALL_DAGS = {*DAGS, "launch_jobs", "promote_models", "send_alerts"}
 
 
+def _opened(request):
+    """The response. A change that Airflow's own API answers with 500 is asked for once more, as a person would.
+
+    Airflow writes a change's audit row first, and does so on its event loop. If a task's request holds SQLite's lock just
+    then, and needs that loop to commit, the row times out and nothing is changed.
+    """
+    try:
+        return urlopen(request, timeout=120)
+    except HTTPError as error:
+        if error.code != 500 or request.get_method() == "GET" or not request.selector.startswith("/api/v2/"):
+            raise
+        return urlopen(request, timeout=120)
+
+
 class LocalAirflow:
     def __init__(self, folder, arguments, environment, program=PROGRAM):
         (self.port,) = free_ports(1)
@@ -62,7 +76,7 @@ class LocalAirflow:
             {"Authorization": f"Bearer {self._token}"} if self._token else {}
         )
         request = Request(self.address + path, json.dumps(body).encode() if body else None, headers)
-        with urlopen(request, timeout=60) as response:
+        with _opened(request) as response:
             return json.load(response)
 
     def fetch(self, path, user=None, body=None, *, method=None, headers=None):
@@ -72,7 +86,7 @@ class LocalAirflow:
             self.address + path, body, login | (headers or {"Content-Type": "application/json"}), method=method
         )
         try:
-            with urlopen(request, timeout=120) as response:
+            with _opened(request) as response:
                 return response.status, response.read().decode()
         except HTTPError as error:
             return error.code, error.read().decode()
