@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 from airflow.sdk.exceptions import AirflowSkipException, TaskAwaitingInput
 
-from tests.registry.shelf import ADA, served, shelve
+from tests.registry.shelf import OWNER, served, shelve
 from traintender.alerts.health import failed_dags
 from traintender.publish.moves import promote, withdraw
 from traintender_airflow.approvals import ApproveModelOperator, FindApprovalsOperator
@@ -70,7 +70,7 @@ def test_the_finding_about_a_failed_request_closes_when_nothing_is_left_to_ask(s
     run(FindApprovalsOperator, "second")
     (failure,) = failed_dags(shop.fleet.output)
     assert "the task approve of promote_models failed" in failure.message
-    withdraw(store, sha256, ADA)
+    withdraw(store, sha256, OWNER)
     run(FindApprovalsOperator, "third")
     assert failed_dags(shop.fleet.output) == []
 
@@ -81,7 +81,7 @@ def test_a_request_goes_on_waiting_until_it_is_found_overtaken(store):
     task = ApproveModelOperator(task_id="approve", proposal=asked)
     with pytest.raises(TaskAwaitingInput):
         task.execute_complete({}, {"error_type": "timeout"})
-    promote(store, shelve(store, "b", loss=2.0), "production", ADA)
+    promote(store, shelve(store, "b", loss=2.0), "production", OWNER)
     with pytest.raises(AirflowSkipException, match="overtaken"):
         task.execute_complete({}, {"error_type": "timeout"})
 
@@ -89,10 +89,10 @@ def test_a_request_goes_on_waiting_until_it_is_found_overtaken(store):
 def test_each_move_is_announced_by_one_run_and_a_broken_source_stops_no_other(shop, store):
     configure(shop, approval=False, det={"path": "other", "publish_to": "broken"})
     shop.put("broken/registry/000000001.json", "{")
-    promote(store, shelve(store, "a", loss=2.0), "production", ADA)
+    promote(store, shelve(store, "a", loss=2.0), "production", OWNER)
     shelve(store, "b", loss=1.0)
     moves = run(PromoteModelsOperator, "first")
-    assert ([json.loads(move)["by"] for move in moves], served(store)) == (["ada", "traintender"], "b")
+    assert ([json.loads(move)["by"] for move in moves], served(store)) == (["owner", "traintender"], "b")
     assert (run(PromoteModelsOperator, "first"), run(PromoteModelsOperator, "second")) == (moves, [])
     (failure,) = [one for one in shop.fleet.status(datetime.now(UTC)).findings if one.kind == "dag_failed"]
     assert "for the source det" in failure.message
@@ -102,7 +102,7 @@ def test_the_watcher_sees_a_new_version_and_a_decision(store):
     states = [registry_states()[0]]
     sha256 = shelve(store, "a", loss=1.0)
     states += [registry_states()[0], registry_states()[0]]
-    promote(store, sha256, "production", ADA)
+    promote(store, sha256, "production", OWNER)
     assert states[0] == set()
     assert states[1] == states[2]
     assert len(states[2] | registry_states()[0]) == 2

@@ -98,13 +98,15 @@ def test_an_output_out_of_reach_is_announced_once_and_is_in_the_history(shop, ho
 
 @pytest.mark.parametrize("by", ["id", "--run=fcn", "--run=seg/fcn", "--run=f*", "--kind=stalled"])
 def test_a_silence_holds_alerts_until_it_is_ended(hook, monkeypatch, by):
-    monkeypatch.setenv("LOGNAME", "ada")
+    monkeypatch.setenv("LOGNAME", "owner")
     call("run")
     (finding,) = json.loads(call("status", "--json").stdout)["findings"]
     by = finding["id"][:8] if by == "id" else by
-    assert "node swap (1 open finding; set by ada" in call("silence", by, "--for", "2h", "--reason", "node swap").stdout
+    assert (
+        "node swap (1 open finding; set by owner" in call("silence", by, "--for", "2h", "--reason", "node swap").stdout
+    )
     call("run", "--alerts")
-    assert (hook.received, [one["by"] for one in listed("silence")]) == ([], ["ada"])
+    assert (hook.received, [one["by"] for one in listed("silence")]) == ([], ["owner"])
     assert json.loads(call("status", "--json").stdout)["silenced"][finding["id"]]["reason"] == "node swap"
     assert call("status", "--fail-on", "info").exit_code == 0
     call("silence", by, "--end")

@@ -22,7 +22,7 @@ OWN = {OWN_PAGE_HEADER: "1", "Sec-Fetch-Site": "same-origin"}
 def post(shop, monkeypatch):
     monkeypatch.setenv("TRAINTENDER_FLEET", str(shop.fleet_file))
     app = FastAPI()
-    app.dependency_overrides[get_user] = lambda: SimpleNamespace(get_name=lambda: "ada")
+    app.dependency_overrides[get_user] = lambda: SimpleNamespace(get_name=lambda: "owner")
 
     @app.post("/{dag}", status_code=204)
     def note(dag: str, request: ChangeRequestDependency):
@@ -34,7 +34,7 @@ def post(shop, monkeypatch):
 
 def test_a_change_knows_who_asked_for_it(shop, post):
     assert post("/evals", data={"reason": "known"}, headers=OWN).status_code == 204
-    assert shop.fleet.output.read("note") == b"ada: known"
+    assert shop.fleet.output.read("note") == b"owner: known"
 
 
 @pytest.mark.parametrize(

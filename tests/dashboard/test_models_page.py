@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.registry.shelf import ADA, indexed, served, shelve
+from tests.registry.shelf import OWNER, indexed, served, shelve
 from traintender.publish.ledger import read_ledger
 from traintender.publish.moves import promote
 
@@ -16,7 +16,7 @@ def store(shop):
     rule = {"best_by": {"loss": "min"}, "promote": {"alias": "production", "approval": True}}
     shop.configure(trainings={"seg": {"path": "in", "publish_to": "models", **rule}})
     store = shop.store("models")
-    promote(store, shelve(store, "old", loss=2.0), "production", ADA)
+    promote(store, shelve(store, "old", loss=2.0), "production", OWNER)
     shelve(store, HOSTILE, loss=1.0)
     return store
 
@@ -45,7 +45,7 @@ def test_a_version_is_promoted_rolled_back_and_withdrawn(tab, store):
 def test_a_move_on_an_outdated_page_is_refused(tab, store):
     view = tab.open("publish")
     view.locator("#registry tr", has_text=HOSTILE).get_by_role("button", name="Promote").click()
-    promote(store, shelve(store, "meanwhile", loss=0.5), "production", ADA)
+    promote(store, shelve(store, "meanwhile", loss=0.5), "production", OWNER)
     view.get_by_label("Reason").fill("late")
     view.get_by_role("dialog").get_by_role("button", name="Promote").click()
     expect(view.get_by_role("dialog").get_by_role("alert")).to_contain_text("another move was first")

@@ -30,8 +30,8 @@ ALL_DAGS = {*DAGS, "launch_jobs", "promote_models", "send_alerts"}
 def _opened(request):
     """The response. A change that Airflow's own API answers with 500 is asked for once more, as a person would.
 
-    Airflow writes a change's audit row first, and does so on its event loop. If a task's request holds SQLite's lock just
-    then, and needs that loop to commit, the row times out and nothing is changed.
+    Airflow writes a change's audit row first, and does so on its event loop. If a task's request holds SQLite's lock
+    just then, and needs that loop to commit, the row times out and nothing is changed.
     """
     try:
         return urlopen(request, timeout=120)

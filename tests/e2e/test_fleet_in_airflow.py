@@ -13,7 +13,7 @@ import yaml
 
 from tests import samples, tiny_trainings
 from tests.e2e.local_airflow import ALL_DAGS, DAGS, running
-from tests.registry.shelf import ADA, served, shelve
+from tests.registry.shelf import OWNER, served, shelve
 from tests.servers import KEY, SECRET, s3_client
 from tests.workshop import Workshop, strict_json
 from traintender.core.storage.bucket import Bucket
@@ -220,7 +220,7 @@ def test_a_forced_run_of_a_source_that_is_gone_fails(airflow, shop):
 
 def test_one_model_is_approved_another_rejected_and_the_alias_rolled_back(airflow, bucket, shop):
     store, path = bucket.at("released"), "/api/v2/dags/promote_models/dagRuns"
-    promote(store, shelve(store, "incumbent", source="pick", mIoU=0.5), "production", ADA)
+    promote(store, shelve(store, "incumbent", source="pick", mIoU=0.5), "production", OWNER)
     for seed, (run, iou) in enumerate({"flawed": 0.9, "good": 0.8, BRACES: 0.7, "worse": 0.4}.items()):
         files = {"iter_200.pth": samples.saved(samples.trained(seed)), LOG: samples.finished_log(iou)}
         shop.put_all(f"candidates/{run}", files)

@@ -95,7 +95,7 @@ def test_a_launch_is_unknown_only_once_its_process_is_dead_and_can_then_be_asked
         shop.put("go", "")
     runs.tend(later(minutes=2))
     assert (runs.states(), shop.kinds) == ([(100, "unknown")], ["launch_unknown"])
-    ask_again(shop.fleet.output, "llm", "a", 1, "ada", later())
+    ask_again(shop.fleet.output, "llm", "a", 1, "owner", later())
     runs.tend()
     assert (runs.started, shop.kinds) == (["100", "100"], [])
 

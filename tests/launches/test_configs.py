@@ -53,7 +53,7 @@ def test_a_config_whose_command_failed_holds_up_no_round_and_waits_again_when_it
     tend(shop)
     assert len(shop.report("mixtures/pile/report.json")["rounds"]) == 2
     configure(shop, {"timeout": "1m"}, **study)
-    ask_again(shop.fleet.output, "pile", None, 2, "ada", later())
+    ask_again(shop.fleet.output, "pile", None, 2, "owner", later())
     shop.run("launches")
     tend(shop)
     assert (states(shop)[1], [line[:4] for line in runs.started]) == (("waiting", "waiting"), ["n2 1"])

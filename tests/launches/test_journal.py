@@ -29,11 +29,11 @@ def test_a_writer_that_comes_second_decides_again(output):
 
 def test_a_request_that_is_sent_twice_counts_once(output):
     LaunchJournal(output, "llm", "a").update(adding("checkpoint-1"))
-    new = ask_again(output, "llm", "a", 1, "ada", NOW)
-    assert (new.number, new.name, new.state, new.asked_by) == (2, "checkpoint-1", "due", "ada")
+    new = ask_again(output, "llm", "a", 1, "owner", NOW)
+    assert (new.number, new.name, new.state, new.asked_by) == (2, "checkpoint-1", "due", "owner")
     for number, message in ((1, "has a later launch"), (2, "is due already"), (0, "no launch 0"), (3, "no launch 3")):
         with pytest.raises(UsageError, match=message):
-            ask_again(output, "llm", "a", number, "ada", NOW)
+            ask_again(output, "llm", "a", number, "owner", NOW)
     assert [event.type for event in read_events(output, run="a")] == ["launch_asked"]
 
 

@@ -7,7 +7,7 @@ from tests.workshop import strict_json
 from traintender.publish.catalogue import Manifest, StoredFile, rebuild_index
 from traintender.publish.moves import Author
 
-ADA, BOB = Author("ada", "it reads better"), Author("bob", "it is faster")
+OWNER, ADMIN = Author("owner", "it reads better"), Author("admin", "it is faster")
 
 
 def shelve(store, run, source="seg", tensors=None, **results):

@@ -7,7 +7,7 @@ import signal
 
 import pytest
 
-from tests.registry.shelf import ADA, BOB, served, shelve
+from tests.registry.shelf import ADMIN, OWNER, served, shelve
 from tests.servers import require
 from traintender.core.errors import BadInputError
 from traintender.core.review import review
@@ -58,11 +58,13 @@ def test_a_kill_at_any_write_leaves_the_old_version_or_the_new_and_a_second_try_
         store, writes = shop.store(address := f"{base}/{last}"), itertools.count(1)
         hashes = {run: shelve(store, run) for run in ("first", "new", "old")}
         for sha256 in hashes.values():
-            promote(store, sha256, "production", ADA)
+            promote(store, sha256, "production", OWNER)
 
         def move(store, new=hashes["new"]):
             return (
-                promote(store, new, "production", BOB) if action == "promote" else roll_back(store, "production", BOB)
+                promote(store, new, "production", ADMIN)
+                if action == "promote"
+                else roll_back(store, "production", ADMIN)
             )
 
         process = mover(shop, address, move, lambda: next(writes) == last and os.kill(os.getpid(), signal.SIGKILL))  # noqa: B023
@@ -83,7 +85,7 @@ def test_the_review_completes_a_move_that_was_killed(shop):
     store, writes = shop.store("models"), itertools.count(1)
     sha256 = shelve(store, "a")
     die = lambda: next(writes) == 2 and os.kill(os.getpid(), signal.SIGKILL)  # noqa: E731
-    mover(shop, "models", lambda store: promote(store, sha256, "production", ADA), die).join()
+    mover(shop, "models", lambda store: promote(store, sha256, "production", OWNER), die).join()
     assert served(store) is None
     review(shop.fleet.section("publish"))
     assert served(store) == "a"
@@ -96,12 +98,12 @@ def test_of_two_decisions_at_once_one_wins_unless_they_do_not_conflict(shop, bas
     store = shop.store(base)
     a, b = shelve(store, "a"), shelve(store, "b")
     rivals = {
-        "promote": lambda store: promote(store, b, "production", BOB),
-        "withdraw": lambda store: withdraw(store, a, BOB),
-        "other alias": lambda store: promote(store, b, "staging", BOB),
+        "promote": lambda store: promote(store, b, "production", ADMIN),
+        "withdraw": lambda store: withdraw(store, a, ADMIN),
+        "other alias": lambda store: promote(store, b, "staging", ADMIN),
     }
     both_writing, writes = FORK.Barrier(2, timeout=60), itertools.count()
-    moves = (lambda store: promote(store, a, "production", ADA), rivals[rival])
+    moves = (lambda store: promote(store, a, "production", OWNER), rivals[rival])
     twins = [mover(shop, base, move, lambda: next(writes) or both_writing.wait()) for move in moves]
     for twin in twins:
         twin.join()

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.registry.shelf import ADA, indexed, served, shelve
+from tests.registry.shelf import OWNER, indexed, served, shelve
 from tests.workshop import later
 from traintender.core.errors import BadInputError, UnavailableError
 from traintender.core.review import review
@@ -62,7 +62,7 @@ def test_that_finding_closes_after_a_week(shop, store):
 def test_a_withdrawn_version_may_be_deleted_but_its_withdrawal_may_not(shop, store):
     sha256 = shelve(store, "a")
     findings(shop)
-    withdraw(store, sha256, ADA)
+    withdraw(store, sha256, OWNER)
     delete_folder(store, "a")
     assert findings(shop) == {}
     store.delete("registry/000000001.json")
@@ -70,7 +70,7 @@ def test_a_withdrawn_version_may_be_deleted_but_its_withdrawal_may_not(shop, sto
 
 
 def test_findings_stay_open_while_the_destination_cannot_be_checked(shop, store):
-    promote(store, shelve(store, "a"), "production", ADA)
+    promote(store, shelve(store, "a"), "production", OWNER)
     store.delete("a/model.pth")
     before = findings(shop)
     assert set(before) == {"alias_broken", "published_missing"}
@@ -90,7 +90,7 @@ def test_the_versions_of_a_destination_within_another_are_not_missed_by_the_oute
 
 
 def test_a_damaged_index_does_not_keep_an_alias_from_being_mended(shop, store):
-    promote(store, shelve(store, "a"), "production", ADA)
+    promote(store, shelve(store, "a"), "production", OWNER)
     store.write("models.json", b"[")
     store.delete("aliases/production.json")
     assert list(findings(shop)) == ["index_outdated"]
@@ -101,10 +101,10 @@ def test_a_damaged_index_does_not_keep_an_alias_from_being_mended(shop, store):
 def test_no_decision_takes_the_number_of_a_move_that_is_lost(shop, store, gone):
     a, b = shelve(store, "a"), shelve(store, "b")
     for sha256 in (a, b):
-        promote(store, sha256, "production", ADA)
+        promote(store, sha256, "production", OWNER)
     for number in gone:
         store.delete(f"registry/{number:09d}.json")
-    for decide in (lambda: withdraw(store, b, ADA), lambda: promote(store, a, "staging", ADA)):
+    for decide in (lambda: withdraw(store, b, OWNER), lambda: promote(store, a, "staging", OWNER)):
         with pytest.raises(UnavailableError, match="shows the move 2"):
             decide()
     assert len(store.at("registry").index()) == 2 - len(gone)
@@ -114,10 +114,10 @@ def test_no_decision_takes_the_number_of_a_move_that_is_lost(shop, store, gone):
 def test_an_earlier_holder_that_was_deleted_whole_can_be_withdrawn_so_that_a_rollback_skips_it(store):
     hashes = {run: shelve(store, run) for run in "abc"}
     for sha256 in hashes.values():
-        promote(store, sha256, "production", ADA)
+        promote(store, sha256, "production", OWNER)
     delete_folder(store, "b")
     with pytest.raises(BadInputError, match="withdraw it so that a rollback skips it"):
-        roll_back(store, "production", ADA)
-    withdraw(store, hashes["b"][:8], ADA)
-    roll_back(store, "production", ADA)
+        roll_back(store, "production", OWNER)
+    withdraw(store, hashes["b"][:8], OWNER)
+    roll_back(store, "production", OWNER)
     assert served(store) == "a"

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from typer.testing import CliRunner
 
-from tests.registry.shelf import ADA, BOB, indexed, served, shelve
+from tests.registry.shelf import ADMIN, OWNER, indexed, served, shelve
 from tests.workshop import strict_json
 from traintender.cli.app import app
 from traintender.core.errors import BadInputError, UnavailableError, UsageError
@@ -60,47 +60,47 @@ def test_the_commands_promote_roll_back_withdraw_and_list(shop, request, where):
 )
 def test_no_alias_is_moved_to_missing_or_damaged_weights(store, damage, cause):
     a, b = shelve(store, "a"), shelve(store, "b")
-    promote(store, a, "production", ADA)
-    promote(store, b, "production", ADA)
+    promote(store, a, "production", OWNER)
+    promote(store, b, "production", OWNER)
     store.write("a/model.pth", damage) if damage else store.delete("a/model.pth")
     with pytest.raises(BadInputError, match=f"a/model.pth {cause}"):
-        promote(store, a, "staging", ADA)
+        promote(store, a, "staging", OWNER)
     with pytest.raises(BadInputError, match="withdraw it so that a rollback skips it"):
-        roll_back(store, "production", ADA)
+        roll_back(store, "production", OWNER)
     assert (served(store), served(store, "staging")) == ("b", None)
 
 
 def test_a_version_that_an_alias_holds_is_not_withdrawn_and_a_withdrawn_one_is_not_promoted(store):
     a, b = shelve(store, "a"), shelve(store, "b")
-    promote(store, a, "production", ADA)
+    promote(store, a, "production", OWNER)
     with pytest.raises(BadInputError, match="`production` points at a"):
-        withdraw(store, a, BOB)
-    assert (withdraw(store, b, BOB).by, withdraw(store, b, ADA)) == ("bob", None)
-    with pytest.raises(BadInputError, match=r"withdrawn for good\. bob withdrew b"):
-        promote(store, b, "production", ADA)
+        withdraw(store, a, ADMIN)
+    assert (withdraw(store, b, ADMIN).by, withdraw(store, b, OWNER)) == ("admin", None)
+    with pytest.raises(BadInputError, match=r"withdrawn for good\. admin withdrew b"):
+        promote(store, b, "production", OWNER)
 
 
 @pytest.mark.parametrize("alias", ["", "../models", "a/b", ".hidden", "Production", "x.manifest", "a" * 65])
 def test_an_alias_is_a_plain_name(store, alias):
     with pytest.raises(UsageError, match="an alias is a name such as"):
-        promote(store, shelve(store, "a"), alias, ADA)
+        promote(store, shelve(store, "a"), alias, OWNER)
 
 
 def test_a_version_must_be_named_without_doubt(store):
     starts = [shelve(store, run)[0] for run in "abcdefgh"]
     with pytest.raises(UsageError, match="starts several versions"):
-        promote(store, max(starts, key=starts.count), "production", ADA)
+        promote(store, max(starts, key=starts.count), "production", OWNER)
     with pytest.raises(UsageError, match="start of its SHA-256"):
-        promote(store, "", "production", ADA)
+        promote(store, "", "production", OWNER)
     with pytest.raises(BadInputError, match="starts with `xyz`"):
-        promote(store, "xyz", "production", ADA)
+        promote(store, "xyz", "production", OWNER)
 
 
 def test_a_move_that_saw_an_earlier_state_is_told_who_was_first(store):
     a, b = shelve(store, "a"), shelve(store, "b")
-    promote(store, a, "production", ADA)
-    with pytest.raises(OvertakenError, match="ada promoted a"):
-        promote(store, b, "production", BOB, after=0)
+    promote(store, a, "production", OWNER)
+    with pytest.raises(OvertakenError, match="owner promoted a"):
+        promote(store, b, "production", ADMIN, after=0)
     assert served(store) == "a"
 
 
@@ -115,7 +115,7 @@ def test_a_move_that_saw_an_earlier_state_is_told_who_was_first(store):
 )
 def test_a_ledger_that_is_damaged_is_reported_and_moves_no_alias(store, number, content, cause):
     for run in "ab":
-        promote(store, shelve(store, run), "production", ADA)
+        promote(store, shelve(store, run), "production", OWNER)
     path = f"registry/{number:09d}.json"
     store.write(path, content) if content else store.delete(path)
     with pytest.raises(UnavailableError, match=cause):
@@ -124,7 +124,7 @@ def test_a_ledger_that_is_damaged_is_reported_and_moves_no_alias(store, number, 
 
 
 def test_a_damaged_alias_is_found_by_verify_and_written_again(store):
-    promote(store, shelve(store, "a"), "production", ADA)
+    promote(store, shelve(store, "a"), "production", OWNER)
     store.write("aliases/production.json", b"[")
     assert "does not show its last move" in list(verify(store, "models.json"))[-1].faults[0]
     write_aliases(store)
@@ -132,7 +132,7 @@ def test_a_damaged_alias_is_found_by_verify_and_written_again(store):
 
 
 def test_a_copy_of_a_destination_is_sound_unless_an_alias_leads_to_other_weights(shop, store):
-    promote(store, shelve(store, "a"), "production", ADA)
+    promote(store, shelve(store, "a"), "production", OWNER)
     copy = Folder(shutil.copytree(shop.root / "models", shop.root / "backup"))
     assert [checked.faults for checked in verify(copy, "models.json")] == [[]]
     copy.write("aliases/production.json", copy.read("aliases/production.json").replace(b"a/model.pth", b"b/model.pth"))
@@ -142,11 +142,11 @@ def test_a_copy_of_a_destination_is_sound_unless_an_alias_leads_to_other_weights
 def test_rollbacks_walk_further_back_and_skip_what_was_withdrawn(store):
     hashes = {run: shelve(store, run) for run in "abcd"}
     for sha256 in hashes.values():
-        promote(store, sha256, "production", ADA)
-    withdraw(store, hashes["b"], ADA)
-    assert [roll_back(store, "production", ADA).version.config for _ in range(2)] == ["c", "a"]
+        promote(store, sha256, "production", OWNER)
+    withdraw(store, hashes["b"], OWNER)
+    assert [roll_back(store, "production", OWNER).version.config for _ in range(2)] == ["c", "a"]
     with pytest.raises(BadInputError, match="no earlier version"):
-        roll_back(store, "production", ADA)
+        roll_back(store, "production", OWNER)
 
 
 @pytest.mark.slow
@@ -164,11 +164,11 @@ def test_any_sequence_of_decisions_agrees_with_a_plain_list_of_holders(steps):
             before = len(read_ledger(store).decisions)
             try:
                 if action == "promote":
-                    promote(store, hashes[run], "production", ADA)
+                    promote(store, hashes[run], "production", OWNER)
                 elif action == "back":
-                    roll_back(store, "production", ADA)
+                    roll_back(store, "production", OWNER)
                 else:
-                    withdraw(store, hashes[run], ADA)
+                    withdraw(store, hashes[run], OWNER)
             except BadInputError:
                 assert len(read_ledger(store).decisions) == before
             if action == "promote" and run not in gone:

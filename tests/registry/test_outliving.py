@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from tests.registry.shelf import ADA, indexed
+from tests.registry.shelf import OWNER, indexed
 from tests.samples import finished_log, saved, trained
 from tests.workshop import later
 from traintender.publish.moves import promote, withdraw
@@ -38,7 +38,7 @@ def test_a_deleted_checkpoint_is_missed_only_if_it_was_never_published(shop, pub
 @pytest.mark.parametrize("harm", ["published_missing", "published_damaged"])
 def test_a_model_outlives_its_training_and_harm_to_it_is_a_finding(shop, published, harm):
     store, weights = shop.store("models"), shop.root / published["a"].model_path
-    promote(store, published["a"].sha256, "production", ADA)
+    promote(store, published["a"].sha256, "production", OWNER)
     for folder in ("in/a", "out"):
         shutil.rmtree(shop.root / folder)
     shop.run("publish")
@@ -48,20 +48,23 @@ def test_a_model_outlives_its_training_and_harm_to_it_is_a_finding(shop, publish
     for _ in range(2):
         shop.run("publish")
         assert (shop.kinds, set(shown(shop))) == (["alias_broken", harm], {"b"})
-    promote(store, published["b"].sha256, "production", ADA)
-    withdraw(store, published["a"].sha256, ADA)
+    promote(store, published["b"].sha256, "production", OWNER)
+    withdraw(store, published["a"].sha256, OWNER)
     shop.run("publish")
     assert (shop.kinds, indexed(store)) == ([], ["b"])
 
 
 def test_a_withdrawn_version_is_not_restored_nor_published_again_under_any_name(shop, published):
     store = shop.store("models")
-    withdraw(store, published["a"].sha256, ADA)
+    withdraw(store, published["a"].sha256, OWNER)
     shutil.rmtree(shop.root / "models/a")
     shutil.copytree(shop.root / "in/a", shop.root / "in/copy")
     before = store.index().keys()
     ended = shop.run("publish")
-    assert {name: "ada withdrew a" in one.headline for name, one in ended.items()} == {"seg/a": True, "seg/copy": True}
+    assert {name: "owner withdrew a" in one.headline for name, one in ended.items()} == {
+        "seg/a": True,
+        "seg/copy": True,
+    }
     assert (store.index().keys(), indexed(store), set(shown(shop)), shop.kinds) == (before, ["b"], {"b"}, [])
     assert shop.run("publish") == {}
 
@@ -70,10 +73,10 @@ def test_a_withdrawn_version_is_not_restored_nor_published_again_under_any_name(
 def test_a_runs_report_falls_back_to_the_version_before_a_withdrawn_one(shop, published, keeps_checkpoint):
     shop.put_all("in/a", {"20240202_120000.log.json": finished_log(0.6), "iter_200.pth": saved(trained(2))})
     shop.run("publish")
-    withdraw(shop.store("models"), shown(shop)["a"].sha256, ADA)
+    withdraw(shop.store("models"), shown(shop)["a"].sha256, OWNER)
     if not keeps_checkpoint:
         (shop.root / "in/a/iter_200.pth").unlink()
-    assert "ada withdrew a" in shop.run("publish")["seg/a"].headline
+    assert "owner withdrew a" in shop.run("publish")["seg/a"].headline
     report, first = shop.report("publish/seg/a/report.json"), published["a"].sha256
     assert (report["sha256"], [one["sha256"] for one in report["versions"]]) == (first, [first])
     assert (shown(shop), shop.kinds, shop.run("publish")) == (published, [], {})

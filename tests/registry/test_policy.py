@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.registry.shelf import ADA, served, shelve
+from tests.registry.shelf import OWNER, served, shelve
 from tests.s3_policy import grants_of, grants_used
 from traintender.publish.ledger import read_ledger
 from traintender.publish.moves import promote, reject, roll_back, withdraw
@@ -16,11 +16,11 @@ def test_three_statements_grant_what_releasing_asks_of_s3_and_no_more(shop, s3, 
     store = shop.store(f"{s3}/models")
     a, b = shelve(store, "a"), shelve(store, "b")
     relay.calls.clear()
-    promote(store, a, "production", ADA)
-    promote(store, b, "production", ADA)
-    roll_back(store, "production", ADA)
-    reject(store, b, "staging", ADA)
-    withdraw(store, b, ADA)
+    promote(store, a, "production", OWNER)
+    promote(store, b, "production", OWNER)
+    roll_back(store, "production", OWNER)
+    reject(store, b, "staging", OWNER)
+    withdraw(store, b, OWNER)
 
     granted = grants_of(FOR_RELEASING)
     assert grants_used(relay.calls, granted, s3) == granted
@@ -30,5 +30,5 @@ def test_a_move_whose_answer_was_lost_is_not_taken_for_another_writers(shop, s3,
     store, faults = shop.store(s3), ["unanswered"]
     sha256 = shelve(store, "a")
     with relay.meddling(lambda call: faults.pop() if faults and call.method == "PUT" else None):
-        move = promote(store, sha256, "production", ADA)
+        move = promote(store, sha256, "production", OWNER)
     assert (faults, read_ledger(store).decisions, served(store)) == ([], [move], "a")

@@ -3,7 +3,7 @@
 import pytest
 from typer.testing import CliRunner
 
-from tests.registry.shelf import ADA, served, shelve
+from tests.registry.shelf import OWNER, served, shelve
 from traintender.cli.app import app
 from traintender.core.errors import BadInputError, UsageError
 from traintender.core.events import read_events
@@ -42,7 +42,7 @@ def test_after_a_rollback_only_a_later_version_is_promoted(shop, store):
     shelve(store, "b", loss=2.0)
     shelve(store, "c", loss=1.0)
     promote_unasked(source(shop))
-    roll_back(store, "production", ADA)
+    roll_back(store, "production", OWNER)
     assert (promote_unasked(source(shop)), served(store)) == (None, "a")
     shelve(store, "d", loss=2.5)
     assert promote_unasked(source(shop)).reason.startswith("loss is 2.5, against 3 of a (")
@@ -60,37 +60,37 @@ def test_damaged_weights_give_way_to_the_next_best(shop, store):
 def test_a_version_waits_until_it_is_rejected_withdrawn_or_beaten(shop, store):
     hashes = {run: shelve(store, run, loss=loss) for run, loss in {"a": 4.0, "b": 3.0, "c": 2.0, "d": 1.0}.items()}
     assert (promote_unasked(source(shop, approval=True)), waiting(shop, store)) == (None, ["d", "c", "b", "a"])
-    reject(store, hashes["d"], "production", ADA)
-    withdraw(store, hashes["c"], ADA)
+    reject(store, hashes["d"], "production", OWNER)
+    withdraw(store, hashes["c"], OWNER)
     assert waiting(shop, store) == ["b", "a"]
-    promote(store, hashes["b"], "production", ADA)
+    promote(store, hashes["b"], "production", OWNER)
     assert waiting(shop, store) == []
 
 
 def test_an_approval_cannot_overrule_a_rejection_but_a_promotion_by_hand_can(store):
     sha256 = shelve(store, "a", loss=1.0)
-    reject(store, sha256, "production", ADA)
-    with pytest.raises(OvertakenError, match="ada rejected a"):
-        promote(store, sha256, "production", Author("bob", "approved", is_by_hand=False), after=0)
-    assert promote(store, sha256, "production", ADA).number == 2
+    reject(store, sha256, "production", OWNER)
+    with pytest.raises(OvertakenError, match="owner rejected a"):
+        promote(store, sha256, "production", Author("admin", "approved", is_by_hand=False), after=0)
+    assert promote(store, sha256, "production", OWNER).number == 2
 
 
 def test_withdrawn_weights_take_no_alias_as_another_runs_version(shop, store):
-    promote(store, shelve(store, "first", loss=3.0), "production", ADA)
-    promote(store, shelve(store, "copy", tensors="same"), "production", ADA)
-    promote(store, shelve(store, "last", loss=2.0), "production", ADA)
+    promote(store, shelve(store, "first", loss=3.0), "production", OWNER)
+    promote(store, shelve(store, "copy", tensors="same"), "production", OWNER)
+    promote(store, shelve(store, "last", loss=2.0), "production", OWNER)
     bad, twin = (shelve(store, run, tensors="same", loss=1.0) for run in ("bad", "twin"))
     said = CliRunner().invoke(app, ["models", "withdraw", store.address, bad, "--reason", "leak"]).stdout
     assert f"twin ({twin[:8]}) has the same weights" in said
     assert promote_unasked(source(shop)) is None
     with pytest.raises(BadInputError, match="withdrawn for good"):
-        promote(store, twin, "production", ADA)
-    assert roll_back(store, "production", ADA).version.config == "first"
-    assert withdraw(store, twin, ADA).sha256 == twin
+        promote(store, twin, "production", OWNER)
+    assert roll_back(store, "production", OWNER).version.config == "first"
+    assert withdraw(store, twin, OWNER).sha256 == twin
 
 
 def test_a_holder_without_the_metric_is_replaced_only_by_a_person(shop, store):
-    promote(store, shelve(store, "old"), "production", ADA)
+    promote(store, shelve(store, "old"), "production", OWNER)
     shelve(store, "new", loss=1.0)
     assert promote_unasked(source(shop)) is None
     (proposal,) = awaiting_approval(source(shop), read_registry(store))
