@@ -145,5 +145,5 @@ def keep_since(findings: Iterable[Finding], earlier: Iterable[Finding]) -> list[
 
 
 def worst_first(findings: Iterable[Finding]) -> list[Finding]:
-    """The findings by severity and, within one, the oldest first."""
-    return sorted(findings, key=lambda finding: (RANK[finding.severity], finding.since, finding.id))
+    """The findings by severity and, within one, the oldest first. Those that opened together go by place and kind."""
+    return sorted(findings, key=lambda one: (RANK[one.severity], one.since, one.place, one.kind, one.message))
