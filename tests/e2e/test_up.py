@@ -20,7 +20,8 @@ pytestmark = pytest.mark.e2e
 def listening(processes):
     addresses = set()
     for process in processes:
-        with suppress(psutil.NoSuchProcess):
+        # Airflow shields the processes that run tasks, so only root sees their sockets.
+        with suppress(psutil.NoSuchProcess, psutil.AccessDenied):
             addresses |= {tuple(one.laddr) for one in process.net_connections() if one.status == psutil.CONN_LISTEN}
     return addresses
 
