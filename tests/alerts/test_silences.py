@@ -29,14 +29,14 @@ def test_a_silence_holds_news_until_it_is_ended_or_expires(shop, hook):
     of_a, _ = silence(shop, finding=stall), silence(shop, runs=["b"], kinds=["stalled"])
     tell(shop, 61)
     assert (hook.received, shop.fleet.status(later()).silences[stall.id].by) == ([], "owner")
-    for by in ("bo", "cy"):
+    for by in ("admin", "operator"):
         end_silence(shop.fleet.output, of_a, by=by, now=later(minutes=62))
     tell(shop, 63)
     tell(shop, 91)
     assert hook.titles() == [f"[critical] Stalled: trainings/seg/{run}" for run in "ab"]
     assert told(shop, "a") == [
         f"owner silenced finding {stall.id} for 1 h 30 min: node swap",
-        f"bo ended the silence of finding {stall.id}",
+        f"admin ended the silence of finding {stall.id}",
     ]
     assert told(shop, "b")[1:] == ["the silence of kind stalled, run b expired"]
     assert list((shop.root / "out/alerts/silences").iterdir()) == []
