@@ -134,3 +134,13 @@ def is_alive(process):
     with suppress(psutil.NoSuchProcess):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     return False
+
+
+def listening_addresses(processes):
+    """The pairs of host and port at which these processes listen."""
+    addresses = set()
+    for process in processes:
+        # Airflow shields the processes that run tasks, so only root sees their sockets.
+        with suppress(psutil.NoSuchProcess, psutil.AccessDenied):
+            addresses |= {tuple(one.laddr) for one in process.net_connections() if one.status == psutil.CONN_LISTEN}
+    return addresses

@@ -3,7 +3,6 @@
 import json
 import stat
 import subprocess
-from contextlib import suppress
 from pathlib import Path
 from urllib.error import HTTPError
 from urllib.request import urlopen
@@ -12,18 +11,9 @@ import psutil
 import pytest
 
 from tests.e2e.installs import CUDA, build_wheel, install, packages
-from tests.e2e.local_airflow import ALL_DAGS, is_alive, running
+from tests.e2e.local_airflow import ALL_DAGS, is_alive, listening_addresses, running
 
 pytestmark = pytest.mark.e2e
-
-
-def listening(processes):
-    addresses = set()
-    for process in processes:
-        # Airflow shields the processes that run tasks, so only root sees their sockets.
-        with suppress(psutil.NoSuchProcess, psutil.AccessDenied):
-            addresses |= {tuple(one.laddr) for one in process.net_connections() if one.status == psutil.CONN_LISTEN}
-    return addresses
 
 
 def test_the_demo_from_its_start_to_ctrl_c(tmp_path, tmp_path_factory, monkeypatch):
@@ -43,7 +33,7 @@ def test_the_demo_from_its_start_to_ctrl_c(tmp_path, tmp_path_factory, monkeypat
             urlopen(f"http://127.0.0.1:{airflow.port}/api/v2/dags")
 
         airflow.wait(lambda: {run["dag_id"] for run in airflow.runs(state="success")} == ALL_DAGS, "every DAG")
-        assert listening(airflow.processes()) == {("127.0.0.1", airflow.port)}
+        assert listening_addresses(airflow.processes()) == {("127.0.0.1", airflow.port)}
         airflow.wait(lambda: len(list(demo.glob("published/*/*.pth"))) == 2, "a model from files dropped later")
         assert airflow.runs(state="failed") == []
 

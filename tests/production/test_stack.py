@@ -5,7 +5,6 @@ import json
 import os
 import secrets
 import shutil
-from contextlib import suppress
 from datetime import timedelta
 from urllib.error import HTTPError
 from urllib.request import urlopen
@@ -19,6 +18,7 @@ from playwright.sync_api import expect
 from tests import samples
 from tests.alerts.webhook import listening
 from tests.e2e.browser import chromium
+from tests.e2e.local_airflow import listening_addresses
 from tests.faults.fleet import LOG, Trial
 from tests.old_history import DAG, LONG_AGO, OldHistory
 from tests.production.compose import CHECKOUT
@@ -166,11 +166,8 @@ def test_strangers_are_kept_out(stack, fleet):
         with pytest.raises(HTTPError) as refusal:
             urlopen(address, timeout=60)
         assert refusal.value.code in (401, 403)
-    addresses = set()
-    for process in psutil.Process().children(recursive=True):
-        with suppress(psutil.Error):
-            addresses |= {one.laddr.ip for one in process.net_connections() if one.status == psutil.CONN_LISTEN}
-    assert addresses == {"127.0.0.1"}
+    addresses = listening_addresses(psutil.Process().children(recursive=True))
+    assert {host for host, _ in addresses} == {"127.0.0.1"}
 
 
 def with_role(stack, name, *permissions):
